@@ -1,0 +1,1 @@
+"""Board declarations, clocks, the self-test and the flow that builds a bitstream."""

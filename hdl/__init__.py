@@ -1,0 +1,1 @@
+"""Parameters and gateware. `design` and `errors` can be imported without Amaranth."""

@@ -1,0 +1,23 @@
+"""The systolic array."""
+
+from .cell import OutputStationaryCell, WeightStationaryCell
+from .design import Design
+from .grid import Grid
+
+
+class Array(Grid):
+    """The design's `rows` × `cols` multiply-accumulate cells. Only neighbours talk.
+
+    A enters on the west edge and B on the north, both skewed by a `Feeder`. The busy cells form
+    a diagonal wave: what cell (0, 0) does on cycle t, cell (i, j) does on cycle t + i + j.
+
+    Output-stationary, cell (i, j) sums C[i][j]. The sums leave by the north edge against the wave,
+    so a column gives one every second cycle and is clear after 2 × `rows`.
+
+    Weight-stationary, cell (k, j) holds B[k][j]. Each column gives one sum of `rows` products a
+    cycle, on the south edge.
+    """
+
+    def __init__(self, design: Design) -> None:
+        cell = WeightStationaryCell if design.weight_stationary else OutputStationaryCell
+        super().__init__("array", lambda: cell(design), design.rows, design.cols)

@@ -1,0 +1,109 @@
+"""The feeder, which turns a vector of operands into the diagonal that the array wants."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from .cell import element
+from .design import IntType
+from .grid import Grid
+from .hop import Direction, Fields, Hop, hop
+from .pipeline import register, shape_of
+
+FEEDER_CYCLES = 2
+
+
+class _Intake(wiring.Component):
+    """Holds one lane's operand, or zero if it is not kept, plus the multiplier's bias."""
+
+    take: Signal
+    lane: Any
+
+    def __init__(self, kind: IntType, bias: int, biased: IntType) -> None:
+        self.bias = bias
+        lane = Hop(Direction.SOUTH, element(kind), {"value": shape_of(biased)})
+        super().__init__({"take": In(1), "lane": Out(lane)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        operand = Mux(self.lane.i.valid, self.lane.i.value, 0) + self.bias
+        shape = self.lane.o.value.shape()
+        m.d.comb += self.lane.o.value.eq(
+            register(m, "held", operand, shape=shape, enable=self.take)
+        )
+        return m
+
+
+class _Stage(wiring.Component):
+    """One cycle of one delay line."""
+
+    lane: Any
+
+    def __init__(self, fields: Fields) -> None:
+        super().__init__({"lane": Out(Hop(Direction.SOUTH, fields))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        hop(m, "lane", self.lane)
+        return m
+
+
+class Feeder(wiring.Component):
+    """Delays lane i of a vector by `FEEDER_CYCLES` + i cycles.
+
+        cycle     0    1    2    3    4    5
+        values    x    y
+        lane 0              x0   y0
+        lane 1                   x1   y1
+        lane 2                        x2   y2
+
+    `values` and `keep` are taken while `take` is high, and held otherwise, because an operand
+    that does not change costs no energy. The vector is marked valid once for each cycle that
+    `send` is high, in the lanes that it keeps. Each of `flags` goes to all lanes.
+    """
+
+    values: Signal
+    keep: Signal
+    take: Signal
+    send: Signal
+    flags: Any
+    skewed: Any
+
+    def __init__(
+        self, name: str, lanes: int, kind: IntType, *, bias: int = 0, flags: tuple[str, ...] = ()
+    ) -> None:
+        biased = IntType.holding(kind.min + bias, kind.max + bias)
+        fields = element(biased, *flags)
+        self._lanes = lanes
+        self._intake = Grid(f"{name}_intake", lambda: _Intake(kind, bias, biased), 1, lanes)
+        self._skew = Grid(f"{name}_skew", lambda: _Stage(fields), lanes, lanes, staircase=True)
+        super().__init__(
+            {
+                "values": In(lanes * kind.bits),
+                "keep": In(lanes),
+                "take": In(1),
+                "send": In(1),
+                "flags": In(wiring.Signature({flag: Out(1) for flag in flags})),
+                "skewed": Out(self._skew.lane.o.signature),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.intake = intake = self._intake
+        m.submodules.skew = skew = self._skew
+        kept = register(m, "kept", self.keep, enable=self.take)
+        m.d.comb += [
+            intake.take.eq(self.take),
+            intake.lane.i.value.eq(self.values),
+            intake.lane.i.valid.eq(self.keep),
+            skew.lane.i.value.eq(intake.lane.o.value),
+            skew.lane.i.valid.eq(Mux(register(m, "sent", self.send), kept, 0)),
+        ]
+        for name in self.flags.signature.members:
+            flag = register(m, name, getattr(self.flags, name))
+            m.d.comb += getattr(skew.lane.i, name).eq(flag.replicate(self._lanes))
+        wiring.connect(m, skew.lane.o, wiring.flipped(self.skewed))
+        return m

@@ -1,0 +1,1 @@
+"""The golden model, the compiled simulator, and the prices that turn counts into energy."""

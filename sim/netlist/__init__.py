@@ -1,0 +1,1 @@
+"""Gateware as word-level graphs, one for each distinct module."""

@@ -34,7 +34,9 @@ class Pll:
 
 
 class Family(ABC):
+    nextpnr: ClassVar[str]
     synthesis_options: ClassVar[str]
+    placer_options: ClassVar[str] = ""
     bitstream_suffix: ClassVar[str]
     # Our names for nextpnr's resources.
     resources: ClassVar[Mapping[str, str]]
@@ -75,7 +77,9 @@ def _within(value: float, bounds: tuple[float, float]) -> bool:
 class Ice40UltraPlus(Family):
     """Limits are from the data sheet, FPGA-DS-02008."""
 
-    synthesis_options = ""
+    # Eight flip-flops share one enable. A weight's own LUTs are free to hold it, and pack better.
+    synthesis_options = "-dffe_min_ce_use 16"
+    nextpnr = "nextpnr-ice40"
     bitstream_suffix = ".bin"
     resources: ClassVar = {"luts": "ICESTORM_LC", "block_rams": "ICESTORM_RAM"}
     limits_hz: ClassVar = {"luts": 185e6, "block_rams": 150e6}
@@ -106,6 +110,7 @@ class Ecp5(Family):
 
     # Inferred block RAM has no output register and stops near 145 MHz, so memories go in LUTs.
     synthesis_options = "-nowidelut -nobram"
+    nextpnr = "nextpnr-ecp5"
     bitstream_suffix = ".bit"
     resources: ClassVar = {
         "luts": "TRELLIS_COMB",

@@ -1,17 +1,19 @@
 """A test that runs on the chip: full-rate pseudo-random work, checked against numpy's answer."""
 
+import math
+import operator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 from ..hdl.core import Core
 from ..hdl.design import Design, IntType
-from ..hdl.pipeline import named, register
+from ..hdl.pipeline import delay, named, register
 
 _SUMS_PER_ROUND = 4
 
@@ -21,6 +23,13 @@ def _scramble(state: Any, bits: int) -> Any:
     mask = (1 << bits) - 1
     mixed = (state ^ state << 3) & mask
     return (mixed << 1 | mixed >> bits - 1) & mask
+
+
+def _fold(value: Any, bits: int) -> Any:
+    """The XOR of the four quarters of a number's bits, which any one wrong bit changes."""
+    quarter = -(-bits // 4)
+    parts = ((value & (1 << bits) - 1) >> n * quarter & (1 << quarter) - 1 for n in range(4))
+    return reduce(operator.xor, parts)
 
 
 @dataclass(frozen=True)
@@ -43,34 +52,35 @@ class _Pattern:
 
     def values(self) -> np.ndarray:
         """One round, with an axis for each period, slowest first, and then one for the lanes."""
-        state, numbers, size = self.start, [], 1 << self.kind.bits
-        for _ in range(np.prod(self.periods)):
-            fields = (state >> lane * self.kind.bits for lane in range(self.lanes))
-            numbers += [(field - self.kind.min) % size + self.kind.min for field in fields]
+        state, numbers = self.start, []
+        for _ in range(math.prod(self.periods)):
+            numbers += [self.kind.wrap(state >> n * self.kind.bits) for n in range(self.lanes)]
             state = _scramble(state, self.bits)
         return np.array(numbers, dtype=object).reshape(*self.periods[::-1], self.lanes)
 
-    def drive(self, m: Module, name: str, sink: Any) -> list[Signal]:
-        """Offer the pattern for ever. Returns, for each period, whether it is on its last count."""
-        ends = _count(m, name, self.periods, sink.ready)
-        state = Signal(self.bits, name=f"{name}_state", init=self.start)
-        with m.If(sink.ready):
-            m.d.sync += state.eq(Mux(Cat(ends).all(), self.start, _scramble(state, self.bits)))
-        m.d.comb += sink.valid.eq(1), sink.payload["values"].eq(state), sink.payload.keep.eq(-1)
-        return ends
+    def drive(self, m: Module, name: str, sink: Any, wait_cycles: int = 0) -> Signal:
+        """After a wait, offer a new beat on every cycle. Returns whether the wait is over.
+
+        It ignores `ready`: a core that stalls loses a beat, and so fails the test.
+        """
+        running = delay(m, f"{name}_running", 1, wait_cycles, reset=True)
+        ending = _count(m, f"{name}_round", math.prod(self.periods), running)
+        restart = Signal(name=f"{name}_restart", init=1)
+        m.d.sync += restart.eq(ending | ~running)
+        state = Signal(self.bits, name=f"{name}_state", reset_less=True)
+        m.d.sync += state.eq(Mux(restart, self.start, _scramble(state, self.bits)))
+        m.d.comb += sink.payload["values"].eq(state)
+        m.d.comb += sink.payload.keep.eq(-1)
+        return register(m, f"{name}_started", running, reset=True)
 
 
-def _count(m: Module, name: str, periods: tuple[int, ...], step: Signal) -> list[Signal]:
-    """Nested counters, fastest first. Returns whether each is on its last count."""
-    ends: list[Signal] = []
-    for index, period in enumerate(periods):
-        count = Signal(range(period), name=f"{name}_count{index}")
-        end = Signal(name=f"{name}_end{index}", init=period == 1)
-        with m.If(Cat(step, *ends).all()):
-            m.d.sync += count.eq(Mux(end, 0, count + 1))
-            m.d.sync += end.eq(1 if period == 1 else count == period - 2)
-        ends.append(end)
-    return ends
+def _count(m: Module, name: str, period: int, step: Value) -> Value:
+    """Counts steps, round and round. Returns whether it is on its last count."""
+    # Downwards to −1, so that the answer is the sign bit.
+    left = Signal(range(-1, period), name=f"{name}_left", init=period - 2)
+    with m.If(step):
+        m.d.sync += left.eq(Mux(left[-1], period - 2, left - 1))
+    return left[-1]
 
 
 class SelfTest(wiring.Component):
@@ -87,48 +97,49 @@ class SelfTest(wiring.Component):
     def __init__(self, design: Design) -> None:
         self.design = design
         rows = design.rows
-        if design.weight_stationary:
-            if design.max_k < rows:
-                design.require_k(rows)
-            tiles = min(design.max_k // rows, 3)
-            self._result_rows = min(design.block_rows, 2 * rows)
-            a_periods = self._result_rows, tiles, _SUMS_PER_ROUND
-            b_periods = (rows * tiles * _SUMS_PER_ROUND,)
-        else:
-            design.require_k(2 * rows)
-            self._result_rows = rows
-            a_periods, b_periods = (2 * rows, 1, _SUMS_PER_ROUND), (2 * rows * _SUMS_PER_ROUND,)
-        self._a = _Pattern(design.a, rows, a_periods, seed=1)
-        self._b = _Pattern(design.b, design.cols, b_periods, seed=2)
-        self._signature_bits = max(design.cols * design.sum.bits, 31)
+        # The shortest tiles that leave no bubble, and up to three of them in a sum.
+        beats = rows if design.weight_stationary else 2 * rows
+        design.require_k(beats)
+        tiles = min(design.max_k // beats, 3) if design.weight_stationary else 1
+        periods = beats, tiles, _SUMS_PER_ROUND
+        self._a = _Pattern(design.a, rows, periods, seed=1)
+        self._b = _Pattern(design.b, design.cols, (math.prod(periods),), seed=2)
+        self._folded_bits = -(-design.sum.bits // 4)
+        self._signature_bits = max(design.cols * self._folded_bits, 31)
         super().__init__({"passed": Out(1), "failed": Out(1)})
 
     def _expected_signature(self) -> int:
         design, a = self.design, self._a.values()
         b = self._b.values().reshape(*a.shape[:2], -1, design.cols)
         tiles = a @ b[:, :, ::-1] if design.weight_stationary else a.swapaxes(2, 3) @ b
-        signature, bits = 0, design.sum.bits
+        signature = 0
         for row in tiles.sum(axis=1).reshape(-1, design.cols):
-            word = sum(value % (1 << bits) << lane * bits for lane, value in enumerate(row))
+            word = sum(_fold(x, design.sum.bits) << n * self._folded_bits for n, x in enumerate(row))
             signature = _scramble(signature, self._signature_bits) ^ word
         return int(signature)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.core = core = Core(self.design)
-        last, final, _ = self._a.drive(m, "a", core.a)
-        self._b.drive(m, "b", core.b)
+        loading_cycles = self.design.rows * self.design.weight_stationary
+        started = self._a.drive(m, "a", core.a, loading_cycles)
+        beats, tiles, _ = self._a.periods
+        last = _count(m, "beat", beats, started)
+        m.d.comb += core.a.valid.eq(1), core.b.valid.eq(self._b.drive(m, "b", core.b))
         m.d.comb += core.a.payload.last.eq(last), core.c.ready.eq(1)
         if self.design.weight_stationary:
-            m.d.comb += core.a.payload.final.eq(final)
+            m.d.comb += core.a.payload.final.eq(_count(m, "tile", tiles, started & last))
 
-        bits, valid = self._signature_bits, core.c.valid
-        (ending,) = _count(m, "c", (self._result_rows * _SUMS_PER_ROUND,), valid)
+        # Folded beside each column, so that the signature is small and its enable a short net.
+        folds = (_fold(x, self.design.sum.bits) for x in core.c.payload["values"])
+        word = register(m, "folded", Cat(fold[: self._folded_bits] for fold in folds))
+        bits, valid = self._signature_bits, register(m, "folded_valid", core.c.valid, reset=True)
+        ending = _count(m, "c", self.design.rows * _SUMS_PER_ROUND, valid)
         signature = Signal(bits, reset_less=True)
         fresh = Signal(init=1)
         with m.If(valid):
             earlier = named(m, "earlier", _scramble(signature, bits) & ~fresh.as_signed())
-            m.d.sync += signature.eq(earlier ^ core.c.payload["values"].as_value())
+            m.d.sync += signature.eq(earlier ^ word)
             m.d.sync += fresh.eq(ending)
 
         # The comparison is a tree with a register at each level, to keep up with the array.

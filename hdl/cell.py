@@ -12,8 +12,8 @@ from amaranth.lib.wiring import Out
 
 from .design import Design, IntType
 from .hop import Direction, Fields, Hop, hop
-from .multiplier import make_multiplier
-from .pipeline import delay, probe, register, shape_of
+from .multiplier import add, make_multiplier
+from .pipeline import delay, named, probe, register, shape_of
 
 
 def element(kind: IntType, *flags: str) -> Fields:
@@ -25,8 +25,9 @@ def _multiply(m: Module, design: Design, a: Any, b: Value, b_valid: Value) -> tu
     """The multiplier, fed, and whether what it puts out is the product of two valid operands."""
     m.submodules.multiplier = multiplier = make_multiplier(design)
     m.d.comb += multiplier.a.eq(a.value), multiplier.b.eq(b)
-    probe(m, "a_arrivals", "a_arrived", a.valid)
-    multiplying = probe(m, "macs", "multiplying", a.valid & b_valid)
+    probe(m, "a_arrivals", a.valid)
+    multiplying = named(m, "multiplying", a.valid & b_valid)
+    probe(m, "macs", multiplying)
     return multiplier, delay(m, "multiplying", multiplying, design.multiplier_cycles)
 
 
@@ -55,14 +56,15 @@ class OutputStationaryCell(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         a, b = hop(m, "a", self.a), hop(m, "b", self.b)
-        probe(m, "b_arrivals", "b_arrived", b.valid)
+        probe(m, "b_arrivals", b.valid)
         multiplier, valid = _multiply(m, self.design, a, b.value, b.valid)
         first = delay(m, "first", a.first, self.design.multiplier_cycles)
         done = delay(m, "last", a.last, self.design.multiplier_cycles + 1)
 
         total = Signal(shape_of(self.design.sum), name="sum", reset_less=True)
-        product, carry = Mux(valid, multiplier.product, 0), multiplier.carry & valid
-        m.d.sync += total.eq(Mux(first, 0, total) + product + carry)
+        product = named(m, "addend", Mux(valid, multiplier.product, 0))
+        carry = (multiplier.carry & valid)[: len(multiplier.carry)]
+        m.d.sync += total.eq(add(Mux(first, 0, total), product, carry))
 
         for field, own in ("value", total), ("valid", register(m, "sum_valid", valid)):
             result = register(m, f"result_{field}", Mux(done, own, getattr(self.result.i, field)))
@@ -98,14 +100,14 @@ class WeightStationaryCell(wiring.Component):
         m = Module()
         a, load = hop(m, "a", self.a), hop(m, "load", self.load)
         b = hop(m, "b", self.b, enable=load.now)
-        probe(m, "b_arrivals", "b_arriving", load.now & self.b.i.valid)
+        probe(m, "b_arrivals", load.now & self.b.i.valid)
         weight = register(m, "weight_value", b.value, enable=self.a.i.first)
         weight_valid = register(m, "weight_valid", b.valid, enable=self.a.i.first)
         multiplier, valid = _multiply(m, self.design, a, weight, weight_valid)
 
         # No gating: an element that is not kept is zero, and nobody reads an idle cycle's sum.
         above, below = self.partial.i, self.partial.o
-        total = above.value + multiplier.product + multiplier.carry
+        total = add(above.value, multiplier.product, multiplier.carry)
         m.d.comb += [
             below.value.eq(register(m, "partial_value", total, shape=below.value.shape())),
             below.valid.eq(register(m, "partial_valid", above.valid | valid)),

@@ -85,7 +85,7 @@ class Core(wiring.Component):
     def _drain(self, m: Module, a_feeder: Feeder, b_feeder: Feeder, array: Array) -> Deskew:
         """Output-stationary control: pair A with B, and end a tile only when it can drain."""
         rows, ending = self.design.rows, self.a.payload.last
-        lead_cycles = ENTRY_CYCLES + self.design.multiplier_cycles + 1
+        lead_cycles = ENTRY_CYCLES + self.design.multiplier_cycles
         deskew = Deskew(self.design, lead_cycles=lead_cycles, spacing_cycles=2, burst=rows)
 
         draining = Signal(range(2 * rows))
@@ -113,22 +113,26 @@ class Core(wiring.Component):
         """Shift B down the columns, behind the wave. Returns whether a whole tile is waiting."""
         rows = self.design.rows
         loaded = Signal()
-        # The feeder holds one beat early, so that `ready` need not wait to hear of a swap.
-        waiting = Signal()
-        offered = named(m, "offered", waiting | self.b.valid)
+        # The feeder holds one beat early, so that `ready` need not wait to hear of a swap, and the
+        # enable of all its lanes comes straight from a register.
+        empty = Signal(init=1)
+        offered = named(m, "offered", ~empty | self.b.valid)
         m.d.comb += [
-            self.b.ready.eq(~waiting),
-            feeder.take.eq(self.b.valid & ~waiting),
+            self.b.ready.eq(empty),
+            feeder.take.eq(empty),
             feeder.send.eq(offered & (~loaded | swap)),
         ]
-        m.d.sync += waiting.eq(offered & ~feeder.send)
+        m.d.sync += empty.eq(~offered | feeder.send)
 
         # Beat n shifts only rows 0 to n: the wave of the last swap has not left the others.
+        # `reach` follows a cycle behind, to keep its enable off the handshake's path.
         reach = Signal(rows, init=1)
-        with m.If(feeder.send):
-            m.d.sync += reach.eq(Mux(reach[-1], 1, Cat(1, reach)))
-        m.d.sync += loaded.eq(loaded & ~swap | feeder.send & reach[-1])
-        m.d.comb += array.load.i.now.eq(register(m, "load", Mux(feeder.send, reach, 0)))
+        following = named(m, "next_reach", Mux(reach[-1], 1, Cat(1, reach)[:rows]))
+        with m.If(feeder.sent):
+            m.d.sync += reach.eq(following)
+        completing = Mux(feeder.sent, following[-1], reach[-1])
+        m.d.sync += loaded.eq(loaded & ~swap | feeder.send & completing)
+        m.d.comb += array.load.i.now.eq(Mux(feeder.sent, reach, 0))
         return loaded
 
     def _accumulate(
@@ -139,18 +143,16 @@ class Core(wiring.Component):
         m.submodules.accumulators = accumulators = Accumulators(self.design)
         partial_cycles = ENTRY_CYCLES + self.design.multiplier_cycles + self.design.rows
         # A place is reserved a cycle after its row is admitted, so two rows can be unaccounted.
-        deskew = Deskew(self.design, lead_cycles=partial_cycles, spacing_cycles=1, burst=2)
+        deskew = Deskew(self.design, lead_cycles=partial_cycles - 1, spacing_cycles=1, burst=2)
 
         # A tile shorter than the accumulators' turnaround is padded with idle cycles.
         length = Signal(accumulators.turnaround_cycles, init=-1)
-        with m.If(feeder.flags.first):
-            m.d.sync += length.eq(1)
-        with m.Elif(feeder.send | starting):
-            m.d.sync += length.eq(Cat(1, length))
+        grown = Mux(feeder.send | starting, Cat(1, length), length)
+        m.d.sync += length.eq(grown & ~feeder.flags.first.as_signed() | 1)
         m.d.comb += self.a.ready.eq(deskew.room & (~starting | loaded & length[-1]))
 
         early = partial_cycles - accumulators.lead_cycles
-        late = accumulators.lead_cycles + 1
+        late = accumulators.lead_cycles
         finished = accumulators.valid & accumulators.final
         m.d.comb += [
             accumulators.valid.eq(delay(m, "valid", feeder.send, early, reset=True)),

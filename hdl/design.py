@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 from .errors import InputError, require_range
 
@@ -37,6 +37,10 @@ class IntType:
         """The room that one value takes on a bus or in memory: 1, 2, 4, 8… bytes."""
         return max(8, 1 << (self.bits - 1).bit_length())
 
+    def wrap(self, bits: Any) -> Any:
+        """The value of this type whose bits are the low ones of `bits`."""
+        return (bits - self.min) % (1 << self.bits) + self.min
+
     def __str__(self) -> str:
         return f"{'' if self.signed else 'u'}int{self.bits}"
 
@@ -59,8 +63,8 @@ class Design:
     """An array of `rows` × `cols` cells that multiplies `a` by `b` and sums `max_k` products.
 
     `accumulator_rows` is how many rows of A a weight-stationary core streams past one tile of B.
-    Left at 0 it is 256, or twice `rows` if that is more, so that any M ≥ `rows` splits into
-    blocks of at least `rows`.
+    It is raised to `rows`. Left at 0 it is 256, or twice `rows` if that is more, so that any
+    M ≥ `rows` splits into blocks of at least `rows`.
     """
 
     rows: int = 16
@@ -97,7 +101,12 @@ class Design:
         """The most rows of C that are summed at a time."""
         if not self.weight_stationary:
             return self.rows
-        return self.accumulator_rows or max(256, 2 * self.rows)
+        return max(self.accumulator_rows or max(256, 2 * self.rows), self.rows)
+
+    def row_blocks(self, m: int) -> list[int]:
+        """Where a weight-stationary job's `m` rows are cut: evenly, so no block is left short."""
+        blocks = -(-m // self.block_rows)
+        return [block * m // blocks for block in range(blocks + 1)]
 
     def sum_of(self, products: int) -> IntType:
         """The narrowest type that holds every sum of that many products."""
@@ -136,6 +145,26 @@ class Design:
         if self.multiplier is MultiplierKind.PLAIN:
             return 0
         return 1 + (self.b_digits - 1).bit_length()
+
+    def __str__(self) -> str:
+        dataflow = self.dataflow.name.lower().replace("_", "-")
+        return (
+            f"{self.rows}×{self.cols} {dataflow}, {self.a} × {self.b} → {self.sum}, "
+            f"{self.multiplier} multiplier"
+        )
+
+    def to_dict(self) -> dict[str, object]:
+        return {
+            "rows": self.rows,
+            "cols": self.cols,
+            "dataflow": self.dataflow,
+            "dtype": f"{self.a},{self.b}",
+            "sum_dtype": str(self.sum),
+            "max_k": self.max_k,
+            "multiplier": self.multiplier,
+            "block_rows": self.block_rows,
+            "scratchpad": 0,
+        }
 
     def require_k(self, k: int) -> None:
         """Refuse a job whose sums could overflow."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Cat, Module, Signal, signed
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -35,7 +35,10 @@ class _Ring(wiring.Component):
         for name, port, step in ("tail", write, self.push), ("head", read, self.pop):
             pointer = Signal(range(self.depth), name=name)
             with m.If(step):
-                m.d.sync += pointer.eq(Mux(pointer == self.depth - 1, 0, pointer + 1))
+                m.d.sync += pointer.eq(pointer + 1)
+                if self.depth < 1 << len(pointer):
+                    with m.If(pointer == self.depth - 1):
+                        m.d.sync += pointer.eq(0)
             m.d.comb += port.addr.eq(pointer), port.en.eq(step)
         m.d.comb += write.data.eq(self.pushed), self.popped.eq(read.data)
         return m
@@ -61,9 +64,8 @@ class _Column(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.ring = ring = self._ring
-        hop(m, "push", self.push, reset=True)
         m.d.comb += [
-            ring.push.eq(self.push.i.now),
+            ring.push.eq(hop(m, "push", self.push, reset=True).now),
             ring.pushed.eq(Cat(self.result.i.value, self.result.i.valid)),
             ring.pop.eq(self.pop),
             Cat(self.result.o.value, self.result.o.valid).eq(ring.popped),
@@ -75,8 +77,9 @@ class Deskew(wiring.Component):
     """Takes rows of results whose column j comes j cycles late, and offers them whole on `c`.
 
     Each column writes its own memory when its result arrives, and all are read together. The
-    queue that backpressure needs anyway thus replaces a triangle of delay registers. A row whose
-    column 0 comes with `push` on cycle t is on `c` at t + `cols` + 2.
+    queue that backpressure needs anyway thus replaces a triangle of delay registers. A row that is
+    announced by `push` on cycle t has its column 0 on `skewed` at t + 1, and is on `c` at
+    t + `cols` + 2.
 
     The array cannot stop, so each row must have its place before it starts: `reserve` takes one,
     `lead_cycles` before the row's `push`, and `room` says that `burst` more can be taken. The
@@ -120,7 +123,7 @@ class Deskew(wiring.Component):
         advance = named(m, "advance", ~self.c.valid | self.c.ready)
         pop = named(m, "pop", advance & ~backlog[-1])
         for level, up, down in (spare, pop, self.reserve), (backlog, columns.push.o.now, pop):
-            m.d.sync += level.eq(level + down.as_signed() + up)
+            m.d.sync += level.eq(level + Cat(up ^ down, down & ~up).as_signed())
         with m.If(advance):
             m.d.sync += self.c.valid.eq(pop)
 

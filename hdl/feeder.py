@@ -10,7 +10,7 @@ from .cell import element
 from .design import IntType
 from .grid import Grid
 from .hop import Direction, Fields, Hop, hop
-from .pipeline import register, shape_of
+from .pipeline import probe, register, shape_of
 
 FEEDER_CYCLES = 2
 
@@ -61,13 +61,15 @@ class Feeder(wiring.Component):
 
     `values` and `keep` are taken while `take` is high, and held otherwise, because an operand
     that does not change costs no energy. The vector is marked valid once for each cycle that
-    `send` is high, in the lanes that it keeps. Each of `flags` goes to all lanes.
+    `send` is high, in the lanes that it keeps; `sent` is `send` a cycle later. Each of `flags`
+    goes to all lanes.
     """
 
     values: Signal
     keep: Signal
     take: Signal
     send: Signal
+    sent: Signal
     flags: Any
     skewed: Any
 
@@ -85,6 +87,7 @@ class Feeder(wiring.Component):
                 "keep": In(lanes),
                 "take": In(1),
                 "send": In(1),
+                "sent": Out(1),
                 "flags": In(wiring.Signature({flag: Out(1) for flag in flags})),
                 "skewed": Out(self._skew.lane.o.signature),
             }
@@ -100,10 +103,12 @@ class Feeder(wiring.Component):
             intake.lane.i.value.eq(self.values),
             intake.lane.i.valid.eq(self.keep),
             skew.lane.i.value.eq(intake.lane.o.value),
-            skew.lane.i.valid.eq(Mux(register(m, "sent", self.send), kept, 0)),
+            self.sent.eq(register(m, "sent", self.send, reset=True)),
+            skew.lane.i.valid.eq(Mux(self.sent, kept, 0)),
         ]
         for name in self.flags.signature.members:
             flag = register(m, name, getattr(self.flags, name))
             m.d.comb += getattr(skew.lane.i, name).eq(flag.replicate(self._lanes))
+        probe(m, "entries", skew.lane.o.valid.any())
         wiring.connect(m, skew.lane.o, wiring.flipped(self.skewed))
         return m

@@ -11,6 +11,17 @@ from .design import Design, IntType, MultiplierKind
 from .pipeline import named, register, shape_of
 
 
+def add(x: Value, y: Value, carry: Value) -> Value:
+    """x + y + carry in one carry chain, where Yosys would build two. `carry` may have no bits."""
+    if len(carry) == 0:
+        return x + y
+
+    def above(low: Value, value: Value) -> Value:
+        return Cat(low, value).as_signed() if value.shape().signed else Cat(low, value)
+
+    return (above(Const(1), x) + above(carry, y)).shift_right(1)
+
+
 class Multiplier(wiring.Component):
     """`product` + `carry` is `a` × (`b` − `design.b_bias`), `design.multiplier_cycles` later.
 
@@ -22,14 +33,14 @@ class Multiplier(wiring.Component):
     product: Signal
     carry: Signal
 
-    def __init__(self, design: Design, product: IntType) -> None:
+    def __init__(self, design: Design, product: IntType, carry_bits: int) -> None:
         self.design = design
         super().__init__(
             {
                 "a": In(shape_of(design.a)),
                 "b": In(shape_of(design.biased_b)),
                 "product": Out(shape_of(product)),
-                "carry": Out(1),
+                "carry": Out(carry_bits),
             }
         )
 
@@ -38,7 +49,7 @@ class PlainMultiplier(Multiplier):
     """A combinational `*`, for tools that know best how to build one."""
 
     def __init__(self, design: Design) -> None:
-        super().__init__(design, design.sum_of(1))
+        super().__init__(design, design.sum_of(1), carry_bits=0)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -65,7 +76,8 @@ class LutMultiplier(Multiplier):
     """
 
     def __init__(self, design: Design) -> None:
-        super().__init__(design, _short_product(design.a, range(design.b.min, design.b.max + 1)))
+        product = _short_product(design.a, range(design.b.min, design.b.max + 1))
+        super().__init__(design, product, carry_bits=1)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -104,14 +116,15 @@ class LutMultiplier(Multiplier):
         shift = 2 * low.digits
         # The bits of `low` below `high` need no adder, which frees the carry input for `high`.
         below = Cat(low.value.shift_right(bit)[0] for bit in range(shift))
-        total = Cat(below, low.value.shift_right(shift) + high.value + high.carry).as_signed()
+        total = Cat(below, add(low.value.shift_right(shift), high.value, high.carry)).as_signed()
         first, last = (low.factors[end] + (high.factors[end] << shift) for end in (0, -1))
         digits = low.digits + high.digits
         return self._register(m, name, _Term(total, low.carry, range(first, last + 1), digits))
 
     def _register(self, m: Module, name: str, term: _Term) -> _Term:
         # Wider than the product is never needed: the dropped bits could not reach it.
-        bits = min(_short_product(self.design.a, term.factors).bits, len(self.product))
+        needed = _short_product(self.design.a, term.factors).bits
+        bits = min(needed, len(term.value), len(self.product))
         value = register(m, name, term.value, shape=shape_of(IntType(bits)))
         return _Term(value, register(m, f"{name}_carry", term.carry), term.factors, term.digits)
 

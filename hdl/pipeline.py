@@ -42,8 +42,6 @@ def delay(m: Module, name: str, value: ValueLike, cycles: int, *, reset: bool = 
     return line[-len(value) :]
 
 
-def probe(m: Module, event: str, name: str, flag: ValueLike) -> Signal:
-    """`flag` on a wire that the simulator counts as one `event` on each cycle that it is high."""
-    wire = Signal(name=name, attrs={f"probe_{event}": 1})
-    m.d.comb += wire.eq(flag)
-    return wire
+def probe(m: Module, event: str, flag: ValueLike) -> None:
+    """Have the simulator count one `event` on each cycle that `flag` is high. It costs no logic."""
+    named(m, f"probe__{event}", flag)

@@ -1,0 +1,72 @@
+"""The core with AXI4-Stream ports, for export."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from .core import Core
+from .design import Design, IntType
+
+# The AXI4-Stream signal that carries each of the core's flags.
+FLAG_SIGNALS = {"last": "tlast", "final": "tuser"}
+
+
+def _axi_stream(payload: Any, kind: IntType) -> wiring.Signature:
+    bits = payload["keep"].width * kind.container_bits
+    flags = {signal: Out(1) for flag, signal in FLAG_SIGNALS.items() if flag in payload.members}
+    return wiring.Signature(
+        {"tvalid": Out(1), "tready": In(1), "tdata": Out(bits), "tkeep": Out(bits // 8), **flags}
+    )
+
+
+class AxiCore(wiring.Component):
+    """`Core`, with no added latency, on the streams `s_axis_a`, `s_axis_b` and `m_axis_c`.
+
+    An element takes 1, 2, 4, 8 or 16 bytes of `tdata`, lane 0 lowest. Spare high bits are ignored
+    in operands, and extend results. An element is kept if `tkeep` is set for its first byte.
+    `tlast` is the core's `last`, and `tuser` its `final`.
+    """
+
+    s_axis_a: Any
+    s_axis_b: Any
+    m_axis_c: Any
+
+    def __init__(self, design: Design) -> None:
+        self.design, self._core = design, Core(design)
+        a, b, c = (port.payload.shape() for port in (self._core.a, self._core.b, self._core.c))
+        super().__init__(
+            {
+                "s_axis_a": In(_axi_stream(a, design.a)),
+                "s_axis_b": In(_axi_stream(b, design.b)),
+                "m_axis_c": Out(_axi_stream(c, design.sum)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.core = core = self._core
+        design = self.design
+        for axi, inner, kind in (self.s_axis_a, core.a, design.a), (self.s_axis_b, core.b, design.b):
+            starts = range(0, len(axi.tdata), kind.container_bits)
+            m.d.comb += [
+                inner.valid.eq(axi.tvalid),
+                axi.tready.eq(inner.ready),
+                inner.payload["values"].eq(Cat(axi.tdata[n : n + kind.bits] for n in starts)),
+                inner.payload.keep.eq(Cat(axi.tkeep[n // 8] for n in starts)),
+            ]
+            for flag, signal in FLAG_SIGNALS.items():
+                if hasattr(axi, signal):
+                    m.d.comb += inner.payload[flag].eq(getattr(axi, signal))
+
+        axi, results, bits = self.m_axis_c, core.c.payload, design.sum.container_bits
+        for lane, value in enumerate(results["values"]):
+            m.d.comb += axi.tdata.word_select(lane, bits).eq(Value.cast(value))
+        m.d.comb += [
+            axi.tvalid.eq(core.c.valid),
+            core.c.ready.eq(axi.tready),
+            axi.tkeep.eq(Cat(kept.replicate(bits // 8) for kept in results.keep)),
+            axi.tlast.eq(results.last),
+        ]
+        return m

@@ -1,0 +1,121 @@
+"""A function under construction, with the loops and memory accesses that the generators share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from .layout import Layout, Role, Slot
+
+Value = Any
+I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))
+POINTER = ir.PointerType()
+
+
+def i64(number: int) -> Value:
+    return ir.Constant(I64, number)
+
+
+class Code(ir.IRBuilder):  # type: ignore[misc]
+    """The body of `name(state, *arguments)`, where `state` is laid out by `layout`."""
+
+    def __init__(self, module: ir.Module, layout: Layout, name: str, *arguments: ir.Type) -> None:
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER, *arguments]), name)
+        function.attributes.add("noinline")
+        function.attributes.add("nounwind")
+        self._variables = ir.IRBuilder(function.append_basic_block("variables"))
+        super().__init__(function.append_basic_block("body"))
+        self._variables.position_before(self._variables.branch(self.block))
+        self.layout, self.state = layout, function.args[0]
+
+    def variable(self, value: Value) -> Value:
+        """A local that starts here as `value`. LLVM turns it into a register."""
+        self.put(value, variable := self._allocate(value.type))
+        return variable
+
+    def zeroed(self, kind: ir.Type) -> Value:
+        """A local that is zero when the function starts."""
+        self._variables.store(ir.Constant(kind, None), variable := self._allocate(kind))
+        return variable
+
+    def _allocate(self, kind: ir.Type) -> Value:
+        variable = self._variables.alloca(kind)
+        variable.type = POINTER
+        return variable
+
+    def increase(self, pointer: Value, amount: Value) -> None:
+        self.put(self.add(self.get(pointer, amount.type), amount), pointer)
+
+    def get(self, pointer: Value, kind: ir.Type = I64) -> Value:
+        return self.load(pointer, typ=kind, align=1)
+
+    def put(self, value: Value, pointer: Value) -> None:
+        self.store(value, pointer, align=1)
+
+    def copy(self, source: Value, target: Value, size_bytes: int) -> None:
+        self.put(self.get(source, ir.VectorType(I8, size_bytes)), target)
+
+    def offset(self, pointer: Value, index: Value, kind: ir.Type = I8) -> Value:
+        return self.gep(pointer, [index], inbounds=True, source_etype=kind)
+
+    def address(self, slot: Slot, index: Value | None = None) -> Value:
+        """Of a slot, or of its word `index`. Among flags that must be a multiple of 8."""
+        start = self.offset(self.state, i64(slot.offset))
+        if index is None:
+            return start
+        if slot.word_bits == 1:
+            return self.offset(start, self.lshr(index, i64(3)))
+        return self.offset(start, self.mul(index, i64(slot.word_bits // 8)))
+
+    def counter(self, name: str, words: int = 1) -> Value:
+        """The address of 64-bit words, which start at zero and which Python can reach by name."""
+        slot = self.layout.slots.get(name) or self.layout.add(
+            name, Role.SCRATCH, 64, cols=words, strip=words
+        )
+        return self.address(slot)
+
+    def resize(self, value: Value, kind: ir.Type, *, signed: bool = False) -> Value:
+        have, want = (getattr(side, "element", side).width for side in (value.type, kind))
+        if have == want:
+            return value
+        return (self.trunc if want < have else self.sext if signed else self.zext)(value, kind)
+
+    def popcount(self, value: Value) -> Value:
+        kind = value.type
+        suffix = f"v{kind.count}{kind.element}" if isinstance(kind, ir.VectorType) else str(kind)
+        name = f"llvm.ctpop.{suffix}"
+        function = self.module.globals.get(name) or ir.Function(
+            self.module, ir.FunctionType(kind, [kind]), name
+        )
+        return self.call(function, [value])
+
+    @contextmanager
+    def counting(self, start: Value, stop: int) -> Iterator[Value]:
+        """A loop from `start` up to `stop`, which is greater."""
+        index = self.variable(start)
+        body = self.append_basic_block()
+        self.branch(body)
+        self.position_at_end(body)
+        yield (current := self.get(index))
+        self.put(following := self.add(current, i64(1)), index)
+        self.repeat_while(self.icmp_unsigned("<", following, i64(stop)), body)
+
+    @contextmanager
+    def set_bits(self, mask: Value) -> Iterator[Value]:
+        """A loop over the numbers of the bits that are set in `mask`."""
+        mask = self.resize(mask, I64)
+        with self.if_then(self.icmp_unsigned("!=", mask, i64(0))):
+            remaining = self.variable(mask)
+            body = self.append_basic_block()
+            self.branch(body)
+            self.position_at_end(body)
+            mask = self.get(remaining)
+            yield self.cttz(mask, I1(1))
+            self.put(rest := self.and_(mask, self.sub(mask, i64(1))), remaining)
+            self.repeat_while(self.icmp_unsigned("!=", rest, i64(0)), body)
+
+    def repeat_while(self, condition: Value, body: ir.Block) -> None:
+        after = self.append_basic_block()
+        self.cbranch(condition, body, after)
+        self.position_at_end(after)

@@ -1,0 +1,68 @@
+"""The golden model: what the machine must compute, and when. It shares no logic with the RTL."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..hdl.design import Design, IntType
+from .integers import array_type
+
+_FLOAT64_BITS = 53
+
+
+def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The exact product of integer matrices: int64, or Python's integers if it could be wider.
+
+    Floating point is exact while every sum stays below 2⁵³, and BLAS is a hundred times as fast as
+    numpy's integer loop. So the operands are cut into limbs that are small enough for that.
+    """
+    a_bits, b_bits = (max(-int(x.min()), int(x.max()), 1).bit_length() for x in (a, b))
+    sum_bits = a_bits + b_bits + len(b).bit_length()
+    room = _FLOAT64_BITS - len(b).bit_length()
+    if a_bits + b_bits <= room:
+        return np.asarray(a.astype(np.float64) @ b.astype(np.float64), np.int64)
+    step = room // 2
+    total = np.zeros((len(a), b.shape[1]), array_type(IntType(sum_bits + 1)))
+    b_limbs = _limbs(b, b_bits, step)
+    for a_shift, a_limb in _limbs(a, a_bits, step):
+        for b_shift, b_limb in b_limbs:
+            total += (a_limb @ b_limb).astype(np.int64).astype(total.dtype) << a_shift + b_shift
+    return total
+
+
+def _limbs(matrix: np.ndarray, bits: int, step: int) -> list[tuple[int, np.ndarray]]:
+    wide = matrix.astype(np.int64)
+    sign, magnitude = np.sign(wide).astype(np.float64), np.abs(wide)
+    return [(low, sign * (magnitude >> low & (1 << step) - 1)) for low in range(0, bits, step)]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Where and when A[i][k] meets B[k][j]: each array is indexed [i, k, j].
+
+    Cycle 0 is the first multiply. The inputs are always offered, and the output always taken.
+    """
+
+    cycle: np.ndarray
+    row: np.ndarray
+    col: np.ndarray
+
+
+def schedule(design: Design, m: int, k: int, n: int) -> Schedule:
+    rows, cols = design.rows, design.cols
+    i, step, j = np.indices((m, k, n))
+    if design.weight_stationary:
+        # A tile lasts for its rows of A, or as long as the next weights take to load.
+        bounds = np.array(design.row_blocks(m))
+        periods, tiles = np.maximum(np.diff(bounds), rows), -(-k // rows)
+        block = np.searchsorted(bounds, i, side="right") - 1
+        earlier_blocks = j // cols * periods.sum() + (np.cumsum(periods) - periods)[block]
+        sent = earlier_blocks * tiles + step // rows * periods[block] + i - bounds[block]
+        row = step % rows
+    else:
+        # A tile starts as the one before ends. Only its last beat waits for that one to drain.
+        tile, period = i // rows * -(-n // cols) + j // cols, max(k, 2 * rows)
+        early = (tile > 0) & (step < k - 1)
+        sent = tile * period + step - early * (period - k)
+        row = i % rows
+    return Schedule(sent + row + j % cols, row, j % cols)

@@ -1,0 +1,139 @@
+"""A compiled design, running: its ports, registers, streams and counts."""
+
+import ctypes
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..hdl.design import IntType
+from .compiler.layout import CACHE_LINE, Slot
+from .compiler.program import Program
+from .integers import from_bytes
+
+
+@dataclass(frozen=True)
+class Occurrences:
+    """How often something happened, and on which cycles it first and last did."""
+
+    count: int
+    first: int
+    last: int
+
+    @property
+    def span_cycles(self) -> int:
+        return self.last - self.first + 1 if self.count else 0
+
+
+class Machine:
+    """Starts as the gateware does at power-on.
+
+    After a cycle, ports show what they carried during it, and registers what they hold after it.
+    Registers are named `block.register`, where a block is a grid or `control`.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.slots = program.layout.slots
+        padded = np.zeros(program.layout.size_bytes + 2 * CACHE_LINE, np.uint8)
+        self.state = padded[-padded.ctypes.data % CACHE_LINE :]
+        self._address = self.state.ctypes.data
+        self._step, self._run = program.function("step"), program.function("run", ctypes.c_uint64)
+        self._buffers: list[np.ndarray] = []
+        for name, value in program.layout.inits.items():
+            slot = self.slots[name]
+            self._write(slot, [value] * (slot.strips * slot.strip_words))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A port or register, unsigned, by row and column."""
+        slot = self.slots[name]
+        return from_bytes(slot.words(self.state), IntType(slot.width, signed=False))
+
+    def set(self, port: str, *lanes: int) -> None:
+        self._write(self.slots[port], [value % (1 << self.slots[port].width) for value in lanes])
+
+    def _write(self, slot: Slot, words: list[int]) -> None:
+        if slot.word_bits == 1:
+            raw = np.packbits(words, bitorder="little").tobytes()
+        else:
+            raw = b"".join(word.to_bytes(slot.word_bits // 8, "little") for word in words)
+        self.state[slot.offset :][: len(raw)] = np.frombuffer(raw, np.uint8)
+
+    def _counter(self, name: str) -> np.ndarray:
+        slot = self.slots[name]
+        return self.state[slot.offset :][: slot.row_bytes].view(np.uint64)
+
+    def step(self) -> None:
+        """One cycle, with the input ports as they were set."""
+        self._step(self._address)
+        self._counter("cycle")[0] += 1
+
+    def reset(self) -> None:
+        """Reset the design for one cycle, and drop whatever its streams were to carry."""
+        for name in self.slots:
+            if name.startswith("stream."):
+                self._counter(name)[0] = 0
+                self.set(f"{name.split('.')[1]}_valid", 0)
+        self.set("rst", 1)
+        self.step()
+        self.set("rst", 0)
+
+    def run(self, cycles: int) -> None:
+        """Drive the streams for that many cycles, or until all that is collected has come."""
+        self._run(self._address, cycles)
+
+    def feed(self, stream: str, beats: np.ndarray, runs: np.ndarray) -> None:
+        """Offer `beats[start:stop]` on the stream, for each (start, stop) in `runs`."""
+        self._check_beats(stream, beats)
+        addresses = np.ascontiguousarray(runs * beats.itemsize + beats.ctypes.data, np.uint64)
+        self._buffers.append(beats)
+        self._point(stream, addresses, "runs", "runs_end")
+
+    def collect(self, stream: str, beats: np.ndarray) -> None:
+        """Fill `beats` from the stream."""
+        self._check_beats(stream, beats)
+        self._point(stream, beats, "next", "end")
+
+    def _check_beats(self, stream: str, beats: np.ndarray) -> None:
+        """The machine code trusts that a beat is the bytes of the payload's ports, in order."""
+        payload = self._program.layout.payload(stream)
+        expected = np.dtype([(name, np.uint8, (slot.row_bytes,)) for name, slot in payload.items()])
+        if beats.dtype != expected or not beats.flags.c_contiguous:
+            raise TypeError(f"beats of {stream} must be a contiguous array of {expected}")
+
+    def _point(self, stream: str, array: np.ndarray, start: str, end: str) -> None:
+        self._buffers.append(array)
+        self._counter(f"stream.{stream}.{start}")[0] = array.ctypes.data
+        self._counter(f"stream.{stream}.{end}")[0] = array.ctypes.data + array.nbytes
+
+    def pause(self, stream: str, probability: float, seed: int) -> None:
+        """Make our end of the stream wait, at random, on that share of cycles."""
+        self._counter(f"stream.{stream}.pause")[0] = int(probability * 2**32)
+        self._counter(f"stream.{stream}.random")[0] = np.random.default_rng(seed).integers(2**63)
+
+    def collected(self, stream: str) -> bool:
+        next_beat, end = (self._counter(f"stream.{stream}.{name}")[0] for name in ("next", "end"))
+        return bool(next_beat == end)
+
+    @property
+    def cycle(self) -> int:
+        return int(self._counter("cycle")[0])
+
+    @property
+    def beats_moved(self) -> int:
+        """On all streams together."""
+        return int(self._counter("beats")[0])
+
+    def event(self, name: str) -> Occurrences:
+        """A probe in the gateware, or the elements that crossed the stream of that name."""
+        parts = "count", "first", "last"
+        return Occurrences(*(int(self._counter(f"event.{name}.{part}")[0]) for part in parts))
+
+    @property
+    def toggles(self) -> dict[str, int]:
+        """The changes of stored bits, in registers and memories, by block."""
+        counts = Counter[str]()
+        for name in self.slots:
+            if name.startswith("toggles."):
+                counts[name.split(".")[1]] += int(self._counter(name).sum())
+        return dict(counts)

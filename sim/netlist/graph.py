@@ -1,0 +1,147 @@
+"""A one-clock netlist of words: what the compiler and the Verilog exporter both read."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from ...hdl.hop import Direction
+
+
+class UnsupportedNetlistError(Exception):
+    """The gateware uses a construct that the compiler does not know."""
+
+
+class Op(Enum):
+    """The operands of arithmetic, logic and comparisons are all equally wide."""
+
+    CONST = auto()  # `number`
+    INPUT = auto()  # the module's input, or a grid's output, called `name`
+    REGISTER = auto()  # the present value of the register called `name`
+    READ = auto()  # memory `name` at an address; it matters only while an enable is high
+    SLICE = auto()  # from bit `number` up
+    ZERO_EXTEND = auto()
+    SIGN_EXTEND = auto()
+    CONCAT = auto()  # lowest part first
+    NOT = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    EQUAL = auto()
+    LESS = auto()  # unsigned
+    MUX = auto()  # select, if high, if low
+
+
+@dataclass(frozen=True, eq=False)
+class Word:
+    op: Op
+    width: int
+    args: tuple["Word", ...] = ()
+    number: int = 0
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Register:
+    word: Word
+    next: Word
+    init: int
+
+
+@dataclass(frozen=True)
+class Write:
+    address: Word
+    data: Word
+    enable: Word
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Starts at zero. A read on the cycle of a write sees the old word."""
+
+    width: int
+    depth: int
+    writes: list[Write]
+
+
+@dataclass(frozen=True)
+class Port:
+    """`lanes` words of `width` bits, side by side."""
+
+    width: int
+    lanes: int = 1
+    is_input: bool = True
+
+
+@dataclass(frozen=True)
+class Link:
+    """One field of a hop, by the names of the cell's ports. A grid of one row may lack either."""
+
+    name: str
+    direction: Direction
+    input: str | None
+    output: str | None
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The netlist's form of `hdl.grid.Grid`. `inputs` and `outputs` are by the cell's ports."""
+
+    cell: "Module"
+    cell_summary: str
+    rows: int
+    cols: int
+    staircase: bool
+    links: list[Link]
+    inputs: dict[str, Word]
+    outputs: dict[str, Word]
+
+    def lanes(self, link: Link) -> int:
+        return self.rows if link.direction is Direction.EAST else self.cols
+
+    def chains(self, link: Link) -> bool:
+        """Whether the link can join cells, and is not just each column's way in and out."""
+        return link.direction is Direction.EAST or self.rows > 1
+
+    @property
+    def shared(self) -> list[str]:
+        """The inputs that go to all cells alike."""
+        linked = {link.input for link in self.links}
+        return [port for port in self.inputs if port not in linked]
+
+
+@dataclass
+class Module:
+    """Flat, but for its grids. The clock is implicit, and the reset is the input `rst`."""
+
+    ports: dict[str, Port]
+    outputs: dict[str, Word] = field(default_factory=dict)
+    registers: dict[str, Register] = field(default_factory=dict)
+    memories: dict[str, Memory] = field(default_factory=dict)
+    grids: dict[str, Grid] = field(default_factory=dict)
+    probes: list[tuple[str, Word]] = field(default_factory=list)
+    names: dict[Word, str] = field(default_factory=dict)
+
+
+def const(width: int, number: int) -> Word:
+    return Word(Op.CONST, width, number=number % (1 << width))
+
+
+def is_const(word: Word, number: int) -> bool:
+    return word.op is Op.CONST and word.number == number % (1 << word.width)
+
+
+def apply(op: Op, *args: Word) -> Word:
+    """`op` of equally wide operands, or something simpler where a constant decides it."""
+    first, last = args[0], args[-1]
+    if op is Op.MUX and first.op is Op.CONST:
+        return args[1] if first.number else last
+    if op is Op.NOT and first.op is Op.NOT:
+        return first.args[0]
+    for one, other in (first, last), (last, first):
+        if op in (Op.ADD, Op.OR, Op.XOR) and is_const(one, 0):
+            return other
+        if op is Op.AND and (is_const(one, 0) or is_const(other, -1)):
+            return one
+    return Word(op, 1 if op in (Op.EQUAL, Op.LESS) else last.width, args)

@@ -1,0 +1,166 @@
+"""Reads the state of a flattened module (ports, registers, memories, grids) into a `Module`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from .flatten import Bits, Cell, Flat, Wire
+from .graph import Grid, Memory, Module, Op, Port, Register, UnsupportedNetlistError, Word, Write
+from .graph import apply
+from .lift import Lifter
+
+_STATE = {"$dff", "$meminit_v2", "$memrd_v2", "$memwr_v2"}
+_SOURCE_PINS = {"$dff": "Q", "$memrd_v2": "DATA"}
+_PROBE = re.compile(r"probe__(\w+)")
+
+
+def read_module(
+    flat: Flat, ports: dict[str, tuple[Port, Bits]], grids: Mapping[str, Grid]
+) -> Module:
+    """`grids` are the unconnected forms of the grids that `flat` may hold, by cell type."""
+    return _Reader(flat, ports, grids).module
+
+
+class _Reader:
+    def __init__(
+        self, flat: Flat, ports: dict[str, tuple[Port, Bits]], grids: Mapping[str, Grid]
+    ) -> None:
+        self.flat = flat
+        self.module = Module({name: port for name, (port, _) in ports.items()})
+        self.taken = {"clk", *ports}
+        self.memory_names: dict[tuple[str, ...], str] = {}
+        self.wires: dict[Bits, list[Wire]] = defaultdict(list)
+        for wire in flat.wires:
+            self.wires[wire.bits].append(wire)
+
+        logic = [cell for cell in flat.cells if cell.kind not in _STATE and cell.kind not in grids]
+        self.lifter = lifter = Lifter(logic)
+        # Every source must be declared, and every use known, before the first word is made.
+        self.uses: list[Bits] = []
+        self.connections: list[Callable[[], None]] = []
+        for name, (port, bits) in ports.items():
+            if port.is_input:
+                lifter.declare(bits, Word(Op.INPUT, len(bits), name=name))
+        for cell in flat.cells:
+            if cell.kind in grids:
+                self._add_grid(cell, grids[cell.kind])
+            elif cell.kind in _STATE:
+                self._add_state(cell)
+
+        outputs = {name: bits for name, (port, bits) in ports.items() if not port.is_input}
+        probes = {
+            (match[1], wire.bits): None for wire in flat.wires if (match := _PROBE.match(wire.name))
+        }
+        self.uses += [*outputs.values(), *(bits for _, bits in probes)]
+        for bits in self.uses:
+            lifter.use(bits)
+        for connect in self.connections:
+            connect()
+        self.module.outputs = {name: lifter.word(bits) for name, bits in outputs.items()}
+        self.module.probes = [(event, lifter.word(bits)) for event, bits in probes]
+        self._name_logic()
+
+    def _unique(self, *path: str) -> str:
+        stem = name = re.sub(r"_+", "_", re.sub(r"\$\d+|\W", "_", "_".join(path))).strip("_")
+        copies = 1
+        while name in self.taken:
+            copies += 1
+            name = f"{stem}{copies}"
+        self.taken.add(name)
+        return name
+
+    def _best_name(self, bits: Bits, path: tuple[str, ...]) -> str | None:
+        """What the module at `path` calls these bits: its own name for them, not a port's."""
+        wires = [wire for wire in self.wires[bits] if wire.path == path and wire.name[0] != "$"]
+
+        def borrowed(wire: Wire) -> tuple[bool, ...]:
+            return "__" in wire.name or "." in wire.name, wire.is_port, "$" in wire.name
+
+        return min(wires, key=borrowed).name if wires else None
+
+    def _add_grid(self, cell: Cell, grid: Grid) -> None:
+        grid = replace(grid, inputs={}, outputs={})
+        self.module.grids[cell.kind] = grid
+        inputs = {}
+        for name, port in grid.cell.ports.items():
+            if port.is_input:
+                inputs[name] = cell.pins[name]
+            else:
+                edge = self._unique(cell.kind, name)
+                grid.outputs[name] = Word(Op.INPUT, len(cell.pins[name]), name=edge)
+                self.lifter.declare(cell.pins[name], grid.outputs[name])
+        self.uses += inputs.values()
+        self.connections.append(
+            lambda: grid.inputs.update({n: self.lifter.word(bits) for n, bits in inputs.items()})
+        )
+
+    def _add_state(self, cell: Cell) -> None:
+        pins, word = cell.pins, self.lifter.word
+        clocked = cell.kind == "$dff" or cell.number("CLK_ENABLE")
+        if clocked and (pins["CLK"] != self.flat.ports["clk"] or not cell.number("CLK_POLARITY")):
+            raise UnsupportedNetlistError("cannot compile logic on a second clock or edge")
+        self.uses += (bits for pin, bits in pins.items() if pin != _SOURCE_PINS.get(cell.kind))
+        if cell.kind == "$dff":
+            self._add_register(cell, pins["Q"], lambda _: word(pins["D"]))
+            return
+
+        name = self._memory(cell)
+        if cell.kind == "$meminit_v2":
+            if "1" in pins["DATA"]:
+                raise UnsupportedNetlistError("cannot compile a memory with initial contents")
+        elif cell.kind == "$memwr_v2":
+            if len(set(pins["EN"])) > 1:
+                raise UnsupportedNetlistError("cannot compile a write to part of a word")
+            self.connections.append(
+                lambda: self.module.memories[name].writes.append(
+                    Write(word(pins["ADDR"] or ("0",)), word(pins["DATA"]), word(pins["EN"][:1]))
+                )
+            )
+        else:
+            self._add_read(cell, name)
+
+    def _add_read(self, cell: Cell, memory: str) -> None:
+        pins, word = cell.pins, self.lifter.word
+        if cell.number("TRANSPARENCY_MASK"):
+            raise UnsupportedNetlistError("cannot compile a transparent read port")
+
+        where = {"ADDR": pins["ADDR"] or ("0",), "EN": pins["EN"]}
+        if cell.number("CLK_ENABLE"):
+
+            def following(held: Word) -> Word:
+                address, enable = map(word, where.values())
+                read = Word(Op.READ, held.width, (address, enable), name=memory)
+                return apply(Op.MUX, enable, read, held)
+
+            self._add_register(cell, pins["DATA"], following)
+        else:
+            logic = Cell(cell.path, memory, cell.kind, {}, where | {"Y": pins["DATA"]})
+            self.lifter.declare(pins["DATA"], logic)
+
+    def _memory(self, cell: Cell) -> str:
+        path = (*cell.path, cell.parameters["MEMID"].removeprefix("\\"))
+        if path not in self.memory_names:
+            name = self.memory_names[path] = self._unique(*path)
+            depth = self.flat.memory_depths[path]
+            self.module.memories[name] = Memory(cell.number("WIDTH"), depth, [])
+        return self.memory_names[path]
+
+    def _add_register(self, cell: Cell, bits: Bits, following: Callable[[Word], Word]) -> None:
+        name = self._unique(*cell.path, self._best_name(bits, cell.path) or "held")
+        word = Word(Op.REGISTER, len(bits), name=name)
+        inits = (wire.attributes["init"] for wire in self.wires[bits] if "init" in wire.attributes)
+        init = int(next(inits, "0"), 2)
+        self.lifter.declare(bits, word)
+        self.connections.append(
+            lambda: self.module.registers.update({name: Register(word, following(word), init)})
+        )
+
+    def _name_logic(self) -> None:
+        """Keep the gateware's names for the words that it computes."""
+        for bits, word in self.lifter.words.items():
+            computed = word.op not in (Op.CONST, Op.INPUT, Op.REGISTER, Op.SLICE)
+            if computed and word not in self.module.names and not isinstance(bits[0], str):
+                path = bits[0][0]
+                if name := self._best_name(bits, path):
+                    self.module.names[word] = self._unique(*path, name)

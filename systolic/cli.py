@@ -1,0 +1,229 @@
+"""The command line. Each command imports what it needs, so that the others start quickly."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .hdl.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from .operands import Operand
+    from .result import Result
+
+_PATH = click.Path(path_type=Path)
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_design_options = _options(
+    click.option("--size", metavar="RxC", help="Rows and columns of cells: 16, or 16x12."),
+    click.option("--dataflow", metavar="os|ws", help="Output- or weight-stationary."),
+    click.option("--dtype", metavar="TYPE", help="int8, uint4…, or uint8,int8 for A and B apart."),
+    click.option("--max-k", type=int, help="The longest sum that the accumulators must hold."),
+    click.option("--multiplier", metavar="plain|lut", help="lut is pipelined for FPGA fabric."),
+    click.option("--scratchpad", metavar="0", help="0 is the bare core, and the only value."),
+    click.option("--board", metavar="NAME", help="Start from that board's tuned design."),
+    click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object."),
+)
+_clock_option = click.option("--clock", metavar="FREQUENCY", help="Such as 200MHz.")
+_simulation_options = _options(
+    _design_options,
+    _clock_option,
+    click.option("--tech", metavar="NAME", help="ladder, 45nm, 7nm or a TOML file of prices."),
+    click.option("--quantize", is_flag=True, help="Round floats to integers; report the error."),
+    click.option("--vcd", type=_PATH, metavar="FILE", help="Trace every port and register."),
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="systolic")
+def systolic() -> None:
+    """A systolic matrix multiplier: simulate it, read its bill, export it, build it."""
+
+
+@systolic.command()
+@click.argument("files", nargs=-1, type=_PATH, metavar="[A B]")
+@click.option("--step", is_flag=True, help="Wait for Enter after each cycle.")
+@_simulation_options
+def demo(files: tuple[Path, ...], step: bool, as_json: bool, **given: Any) -> None:
+    """Watch the wave, cycle by cycle, and read the bill.
+
+    The defaults are --size 3 --dataflow os --dtype int32 --tech ladder.
+    """
+    from . import demo
+    from .matrix_file import read_matrix
+    from .operands import Operand
+    from .options import DesignOptions, configure
+
+    if len(files) not in (0, 2):
+        raise InputError("demo takes two matrix files, A and B, or none")
+    _check_apart(files, [given["vcd"]])
+    options: Any = {"tech": "ladder"} | ({} if given["board"] else dict(demo.DEFAULTS))
+    options |= {name: value for name, value in given.items() if value is not None}
+    design, _ = configure(**{name: options.get(name) for name in DesignOptions.__annotations__})
+    a, b = map(read_matrix, files) if files else map(Operand, "AB", demo.example(design))
+
+    wave = demo.Wave() if demo.can_draw(design, a.values, b.values) and not as_json else None
+    result = _multiply(a, b, as_json, watch=wave and wave.record, **options)
+    if wave:
+        _show(demo.matrices(A=a.values, B=b.values))
+        for frame in wave.frames(result.design, result.compute_cycles):
+            _show(frame)
+            if step:
+                click.echo("Enter for the next cycle", nl=False, err=True)
+                sys.stdin.readline()
+        _show("", demo.matrices(C=result.product), "")
+    _report(result, as_json)
+
+
+@systolic.command()
+@click.argument("a", type=_PATH)
+@click.argument("b", type=_PATH)
+@click.option("-o", "--output", type=_PATH, metavar="C", help="Write the product: .npy or .csv.")
+@_simulation_options
+@click.option("--input-gaps", type=float, help="The share of cycles on which an input pauses.")
+@click.option("--output-stalls", type=float, help="The share of cycles on which the output waits.")
+@click.option("--seed", type=int, help="For the gaps and stalls.")
+def run(a: Path, b: Path, output: Path | None, as_json: bool, **given: Any) -> None:
+    """Multiply two matrix files, .npy or CSV, on the RTL.
+
+    The defaults are --size 16 --dataflow os --tech 45nm, with types and sums that fit the data.
+    """
+    from .matrix_file import check_output_name, read_matrix, write_matrix
+    from .output import staged
+
+    _check_apart((a, b), [output, given["vcd"]])
+    options = {name: value for name, value in given.items() if value is not None}
+    operands = read_matrix(a), read_matrix(b)
+    with ExitStack() as stack:
+        if output:
+            check_output_name(output)
+            file = stack.enter_context(staged(output))
+        if "vcd" in options:
+            options["vcd"] = stack.enter_context(staged(options["vcd"]))
+        result = _multiply(*operands, as_json, **options)
+        if output:
+            write_matrix(file, output, result.product)
+    _report(result, as_json)
+
+
+@systolic.command()
+@click.option("-o", "--output", type=_PATH, metavar="DIR", required=True, help="The folder.")
+@click.option("--name", default="systolic", metavar="PREFIX", help="The modules' prefix.")
+@_design_options
+def verilog(output: Path, name: str, as_json: bool, **given: Any) -> None:
+    """Export the design as Verilog-2005, with a self-checking testbench.
+
+    The defaults are --size 16 --dataflow os --dtype int8 --max-k 65536.
+    """
+    from .export.files import export_verilog
+
+    report = export_verilog(output, name=name, **given)
+    lines = [f"Wrote {report['design_file']}, whose top is {report['top']}, and {report['testbench']}."]
+    click.echo(json.dumps(report, indent=2) if as_json else lines[0])
+
+
+@systolic.command()
+@click.option("-o", "--output", type=_PATH, metavar="DIR", help="Default: build/BOARD.")
+@_design_options
+@_clock_option
+@click.option("--seed", type=int, help="For the placer, in place of the board's.")
+@click.option("--self-test", is_flag=True, expose_value=False, help="What every bitstream holds.")
+def build(output: Path | None, as_json: bool, **given: Any) -> None:
+    """Build a bitstream for --board, with a self-test that reports on the LEDs."""
+    from .bitstream import build_bitstream
+    from .report import build_summary
+
+    with _progress() as progress:
+        task = progress.add_task("Starting", total=None)
+        report = build_bitstream(
+            output, stage=lambda stage: progress.update(task, description=stage), **given
+        )
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    else:
+        click.echo(f"Wrote {report['bitstream']}\n")
+        _show(build_summary(report))
+
+
+def _check_apart(inputs: tuple[Path, ...], outputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"cannot write {path}: this command already uses that file")
+        taken.add(path.resolve())
+
+
+@contextmanager
+def _progress() -> Iterator["Progress"]:
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield bar
+
+
+def _multiply(a: "Operand", b: "Operand", as_json: bool, **options: Any) -> "Result":
+    from .api import matmul
+    from .result import MismatchError
+
+    try:
+        with _progress() as progress:
+            task = progress.add_task("Compiling", total=None)
+
+            def advance(done: int, total: int) -> None:
+                progress.update(task, description="Simulating", completed=done, total=total)
+
+            return matmul(a, b, progress=advance, **options)
+    except MismatchError as error:
+        _report(error.result, as_json)
+        raise click.ClickException(str(error)) from None
+
+
+def _report(result: "Result", as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(result.to_dict(), indent=2))
+    else:
+        from .report import bill
+
+        _show(bill(result))
+
+
+def _show(*parts: Any) -> None:
+    import rich
+
+    for part in parts:
+        rich.print(part)
+
+
+def main() -> None:
+    """A mistake exits with status 2 and one line; a wrong product exits with status 1."""
+    try:
+        systolic(prog_name="systolic", standalone_mode=False)
+        return
+    except click.exceptions.NoArgsIsHelpError as error:
+        message, status = error.format_message(), 2
+    except click.ClickException as error:
+        message, status = f"systolic: {error.format_message()}", error.exit_code
+    except (InputError, OSError) as error:
+        message, status = f"systolic: {error}", 2
+    except click.Abort:
+        message, status = "systolic: interrupted", 130
+    click.echo(message, err=True)
+    sys.exit(status)

@@ -1,0 +1,58 @@
+"""A job as the words that cross the exported core's AXI4-Stream ports."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import driver
+from ..hdl.axi import FLAG_SIGNALS
+from ..hdl.design import Design, IntType
+from ..sim import golden
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Each word is the `fields` of one beat, of these widths, the first lowest."""
+
+    name: str
+    port: str
+    fields: dict[str, int]
+    words: list[int]
+
+    @property
+    def width(self) -> int:
+        return sum(self.fields.values())
+
+
+def testing_operands(design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """Random, with ragged tiles in every direction, and with the largest sums in one corner."""
+    m, k, n = design.rows + 1, min(design.max_k, 2 * design.rows + 1), design.cols + 1
+    rng = np.random.default_rng(0)
+    a = rng.integers(design.a.min, design.a.max, (m, k), endpoint=True)
+    b = rng.integers(design.b.min, design.b.max, (k, n), endpoint=True)
+    a[0], a[1], b[:, 0], b[:, 1] = design.a.min, design.a.max, design.b.min, design.b.max
+    return a, b
+
+
+def streams(design: Design, a: np.ndarray, b: np.ndarray) -> list[Stream]:
+    """The two inputs, and the output that the golden model expects, with zeros where not kept."""
+    job = driver.plan(design, a, b)
+    return [
+        _stream("a", "s_axis_a", job.a.in_order(), design.a),
+        _stream("b", "s_axis_b", job.b.in_order(), design.b),
+        _stream("c", "m_axis_c", job.beats_of(golden.product(a, b)), design.sum),
+    ]
+
+
+def _stream(name: str, port: str, beats: np.ndarray, kind: IntType) -> Stream:
+    element_bytes = kind.container_bits // 8
+    lanes = beats["values"].shape[1] // element_bytes
+    keep = np.unpackbits(beats["keep"], axis=1, count=lanes, bitorder="little")
+    fields = {
+        "tdata": np.unpackbits(beats["values"], axis=1, bitorder="little"),
+        "tkeep": keep.repeat(element_bytes, axis=1),
+    }
+    fields |= {FLAG_SIGNALS[flag]: beats[flag] for flag in (beats.dtype.names or ())[2:]}
+    packed = np.packbits(np.hstack(list(fields.values())), axis=1, bitorder="little")
+    widths = {field: bits.shape[1] for field, bits in fields.items()}
+    return Stream(name, port, widths, [int.from_bytes(row, "little") for row in packed])

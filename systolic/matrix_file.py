@@ -1,0 +1,146 @@
+"""Matrices in `.npy` and CSV files."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tokenize import TokenError
+from typing import BinaryIO
+
+import numpy as np
+
+from .hdl.errors import InputError
+from .operands import Operand
+
+MAX_TEXT_BYTES = 2**28
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
+# A spreadsheet's failed cell, such as #N/A or #REF!, is not a comment.
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+_NOT_A_HEADING = re.compile(r"na|n/a|null|none|true|false|[\W\d].*", re.IGNORECASE)
+
+_Row = tuple[int, list[str]]
+
+
+def read_matrix(path: Path) -> Operand:
+    try:
+        with path.open("rb") as file:
+            is_npy = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
+            if is_npy or path.suffix.lower() == ".npy":
+                return Operand.checked(str(path), _read_npy(path, is_npy))
+            return Operand.checked(str(path), _read_text(path, file.read(MAX_TEXT_BYTES + 1)))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read_npy(path: Path, is_npy: bool) -> np.ndarray:
+    if not is_npy:
+        raise InputError(f"{path} is {'not a .npy file' if path.stat().st_size else 'empty'}")
+    try:
+        # Mapped, so that a header cannot claim more memory than the file has data.
+        return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
+        raise InputError(f"{path} is damaged, or holds pickled objects: {error}") from None
+
+
+def _read_text(path: Path, raw: bytes) -> np.ndarray:
+    if len(raw) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB of text: save it as .npy")
+    # Imported here, because only text needs it.
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(raw).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is neither a .npy file nor text")
+    try:
+        rows, separator = _split(str(text))
+    except csv.Error as error:
+        raise InputError(f"{path} is not CSV: {error}") from None
+    if not (rows := _without_labels(rows)):
+        raise InputError(f"{path} is empty: it has no numbers")
+
+    first_line, width = rows[0][0], len(rows[0][1])
+    for line, cells in rows:
+        if len(cells) != width:
+            raise InputError(
+                f"{path} is ragged: line {line} has {len(cells)} values, "
+                f"and line {first_line} has {width}"
+            )
+    if separator == ";" and "." in str(text):
+        for line, col, cell in _cells(rows):
+            if re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell.strip()):
+                raise InputError(
+                    f"{path}, line {line}, column {col}: {cell!r} is ambiguous beside semicolons, "
+                    "where a point may mark thousands: save the file with commas between values"
+                )
+    try:
+        values = np.array([cells for _, cells in rows], np.float64)
+    except ValueError:
+        line, col, cell = next(place for place in _cells(rows) if not _is_number(place[2]))
+        problem = f"{cell!r} is not a number" if cell.strip() else "a value is missing"
+        raise InputError(f"{path}, line {line}, column {col}: {problem}") from None
+    whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
+    return values.astype(np.int64) if whole else values
+
+
+def _split(text: str) -> tuple[list[_Row], str]:
+    """The cells of each line that has any, with its number, and the separator between them."""
+    lines = enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), 1)
+    kept = [(number, line) for number, line in lines if line.strip() and not _COMMENT.match(line)]
+    # The last line decides: unlike the first, it is never a title.
+    last = kept[-1][1].strip(" ") if kept else ""
+    separator = next((mark for mark in ";\t," if mark in last.rstrip(";\t")), " ")
+    if separator == "\t" and ",\t" in last:
+        separator = ","
+    rows = []
+    for number, line in kept:
+        if separator == " ":
+            cells = [cell.strip('"') for cell in line.rstrip(";,").split()]
+        else:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            rows.append((number, cells))
+    return rows, separator
+
+
+def _without_labels(rows: list[_Row]) -> list[_Row]:
+    """Less any title and header rows, and an index column whose heading is empty."""
+    for start, (_, cells) in enumerate(rows):
+        words = [cell.strip() for cell in cells if cell.strip()]
+        is_title = not any(_is_number(word) or _NOT_A_HEADING.fullmatch(word) for word in words)
+        counts_from_zero = words == [str(col) for col in range(len(words))]
+        body = rows[start + 1 :]
+        if not cells[0].strip() and (is_title or counts_from_zero) and body:
+            if all(row[0].strip() for _, row in body):
+                return [(line, row[1:]) for line, row in body]
+        if not is_title:
+            return rows[start:]
+    return []
+
+
+def _cells(rows: list[_Row]) -> Iterator[tuple[int, int, str]]:
+    return ((line, col, cell) for line, cells in rows for col, cell in enumerate(cells, 1))
+
+
+def _is_number(text: str) -> bool:
+    with suppress(ValueError):
+        float(text)
+        return True
+    return False
+
+
+def check_output_name(path: Path) -> None:
+    if path.suffix.lower() not in (".npy", *_SEPARATORS):
+        raise InputError(f"cannot write {path}: its name must end in .npy, .csv, .tsv or .txt")
+
+
+def write_matrix(file: BinaryIO, path: Path, matrix: np.ndarray) -> None:
+    """In the format that `path` names."""
+    if separator := _SEPARATORS.get(path.suffix.lower()):
+        file.writelines(f"{separator.join(map(str, row.tolist()))}\n".encode() for row in matrix)
+    elif matrix.dtype == object:
+        raise InputError(f"cannot write {path}: the product passes 64 bits, so write it as .csv")
+    else:
+        np.save(file, matrix)

@@ -1,0 +1,80 @@
+"""From a user's matrix to integers that the design can hold."""
+
+from dataclasses import dataclass
+from typing import NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .hdl.design import INT8, IntType
+from .hdl.errors import InputError
+
+_AUTOMATIC_TYPES = [IntType(bits, signed) for bits in (8, 16, 32) for signed in (True, False)]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A matrix of finite real numbers, and what to call it in messages."""
+
+    name: str
+    values: np.ndarray
+
+    @classmethod
+    def checked(cls, name: str, matrix: ArrayLike) -> Self:
+        if np.ma.is_masked(matrix):
+            raise InputError(f"{name} has masked elements: fill them first")
+        try:
+            values = np.asarray(matrix)
+        except ValueError:
+            raise InputError(f"{name} is ragged: its rows differ in length") from None
+        if values.size == 0:
+            raise InputError(f"{name} is empty")
+        if values.ndim != 2:
+            raise InputError(f"{name} must have 2 dimensions, and its shape is {values.shape}")
+        whole = values.dtype == object and all(isinstance(x, int | np.integer) for x in values.flat)
+        if values.dtype.kind not in "biuf" and not whole:
+            raise InputError(f"{name} must hold real numbers, not {values.dtype}")
+        operand = cls(name, values)
+        if operand.is_float and not np.isfinite(values).all():
+            operand._refuse(~np.isfinite(values), "is not a finite number")
+        return operand
+
+    @property
+    def is_float(self) -> bool:
+        return self.values.dtype.kind == "f"
+
+    def narrowest_type(self) -> IntType:
+        """Of 8, 16 and 32 bits, signed if that will do. Floats are quantised to int8."""
+        if self.is_float:
+            return INT8
+        low, high = int(self.values.min()), int(self.values.max())
+        fitting = (kind for kind in _AUTOMATIC_TYPES if kind.min <= low and high <= kind.max)
+        return next(fitting, IntType(32, signed=low < 0))
+
+    def as_integers(self, kind: IntType, *, quantize: bool) -> tuple[np.ndarray, float]:
+        """Integers of that type, and the scale that turns them back into these values."""
+        values = self.values
+        if not self.is_float and kind.min <= int(values.min()) and int(values.max()) <= kind.max:
+            return values.astype(np.int64) if values.dtype == object else values, 1.0
+        if quantize:
+            return self._quantized(kind)
+        if not self.is_float:
+            outside = (values < kind.min) | (values > kind.max)
+            self._refuse(outside, f"is outside {kind}, which holds {kind.min:,} to {kind.max:,}")
+        remedy = f"give integers, or --quantize to round them to {kind}"
+        if (fractions := values != np.rint(values)).any():
+            self._refuse(fractions, f"is not an integer: {remedy}")
+        raise InputError(f"{self.name} holds {values.dtype} values: {remedy}")
+
+    def _quantized(self, kind: IntType) -> tuple[np.ndarray, float]:
+        """Symmetric, with one scale for the whole matrix, and ties to even."""
+        values = self.values.astype(np.float64)
+        if not kind.signed and (values < 0).any():
+            self._refuse(values < 0, f"is negative, so it cannot be quantised to {kind}")
+        peak = float(np.abs(values).max()) or 1.0
+        return np.rint(values / peak * kind.max).astype(np.int64), peak / kind.max
+
+    def _refuse(self, wrong: np.ndarray, why: str) -> NoReturn:
+        row, col = np.unravel_index(wrong.argmax(), wrong.shape)
+        value = self.values[row, col]
+        raise InputError(f"{self.name}, row {row + 1}, column {col + 1}: {value} {why}")

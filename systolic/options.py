@@ -1,0 +1,79 @@
+"""The options that mean the same in every command and in the Python API."""
+
+import operator
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+from .hdl.design import Design, IntType
+from .hdl.errors import InputError
+
+DEFAULT_CLOCK_HZ = 100e6
+
+
+class DesignOptions(TypedDict, total=False):
+    """Whatever is left out, or None, comes from `board` or from the defaults."""
+
+    size: int | str | tuple[int, int] | None
+    dataflow: str | None
+    dtype: str | None
+    max_k: int | None
+    multiplier: str | None
+    scratchpad: int | str | None
+    board: str | None
+    clock: float | str | None
+
+
+class Setup(NamedTuple):
+    design: Design
+    clock_hz: float
+
+
+def configure(**options: Unpack[DesignOptions]) -> Setup:
+    """The design, and its clock, that the options describe."""
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if unknown := options.keys() - DesignOptions.__annotations__.keys():
+        raise TypeError(f"unknown option {min(unknown)!r}")
+    design, clock_hz = Design(), DEFAULT_CLOCK_HZ
+    if "board" in given:
+        # Imported here, because boards load Amaranth.
+        from .boards.board import find_board
+
+        board = find_board(given["board"])
+        design, clock_hz = board.design, board.clock_hz
+    if not re.fullmatch(r"0+\s*([KM]i?B|B)?", scratchpad := str(given.get("scratchpad", 0))):
+        raise InputError(f"--scratchpad must be 0, the bare core, not {scratchpad!r}")
+
+    fields = {name: given[name] for name in ("dataflow", "multiplier") if name in given}
+    if "max_k" in given:
+        fields["max_k"] = operator.index(given["max_k"])
+    if "size" in given:
+        fields["rows"], fields["cols"] = _size(given["size"])
+    if "dtype" in given:
+        fields["a"], fields["b"] = _dtypes(str(given["dtype"]))
+    return Setup(replace(design, **fields), _hertz(given.get("clock", clock_hz)))
+
+
+def _size(size: object) -> tuple[int, int]:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    if not (match := re.fullmatch(r"(\d{1,9})(?:\s*[xX×]\s*(\d{1,9}))?", text.strip())):
+        raise InputError(f"--size must look like 16 or 16x12, not {size!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _dtypes(text: str) -> tuple[IntType, IntType]:
+    matches = [re.fullmatch(r"(u?)int(\d{1,9})", name.strip().lower()) for name in text.split(",")]
+    kinds = [IntType(int(match[2]), signed=not match[1]) for match in matches if match]
+    if len(kinds) != len(matches) or len(kinds) > 2:
+        raise InputError(f"--dtype must look like int8, uint4 or uint8,int8, not {text!r}")
+    return kinds[0], kinds[-1]
+
+
+def _hertz(clock: float | str) -> float:
+    hertz = clock
+    if isinstance(clock, str):
+        match = re.fullmatch(r"(\d+\.?\d*)\s*([kmg]?)hz", clock.strip().lower())
+        hertz = float(match[1]) * 1000 ** ["", "k", "m", "g"].index(match[2]) if match else 0
+    if not 1 <= float(hertz) <= 1e11:
+        raise InputError(f"--clock must look like 200MHz, from 1Hz to 100GHz, not {clock!r}")
+    return float(hertz)

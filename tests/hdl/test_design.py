@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from systolic import InputError
+from systolic.hdl.design import Design, IntType
+
+kinds = st.builds(IntType, st.integers(2, 32), st.booleans())
+
+
+@given(kinds, kinds, st.integers(1, 2**32))
+def test_accumulators_hold_the_extreme_sums_with_no_bit_to_spare(a, b, k):
+    kind = Design(a=a, b=b, max_k=k).sum
+    sums = [x * y * k for x in (a.min, a.max) for y in (b.min, b.max)]
+    narrower = replace(kind, bits=kind.bits - 1)
+    assert kind.min <= min(sums) and max(sums) <= kind.max
+    assert min(sums) < narrower.min or max(sums) > narrower.max
+
+
+@given(kinds, kinds, st.integers(1, 2**20), st.integers(1, 256))
+def test_the_canonical_design_has_the_same_widths(a, b, k, rows):
+    design = Design(a=a, b=b, max_k=k, rows=rows)
+    same = design.canonical()
+    assert (same.sum, same.partial_sum) == (design.sum, design.partial_sum)
+    assert same.canonical() == same
+
+
+@given(st.integers(1, 256), st.integers(1, 5000))
+def test_row_blocks_fit_the_accumulators_and_cover_the_weights_loading(rows, m):
+    design = Design(rows=rows, dataflow="ws")
+    bounds = design.row_blocks(m)
+    assert bounds[0] == 0 and bounds[-1] == m
+    for block in range(len(bounds) - 1):
+        assert min(m, rows) <= bounds[block + 1] - bounds[block] <= design.block_rows
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"rows": 0}, "rows must be a whole number from 1 to 256, not 0"),
+        ({"cols": 257}, "columns must be a whole number from 1 to 256, not 257"),
+        ({"a": IntType(1)}, "A's type must be a whole number from 2 to 32, not 1"),
+        ({"b": IntType(33)}, "B's type must be a whole number from 2 to 32, not 33"),
+        ({"max_k": 0}, "max-k"),
+        ({"dataflow": "cannon"}, "dataflow must be os or ws, not 'cannon'"),
+        ({"multiplier": "dsp"}, "multiplier must be plain or lut, not 'dsp'"),
+    ],
+)
+def test_bad_values_are_refused(fields, message):
+    with pytest.raises(InputError, match=message):
+        Design(**fields)

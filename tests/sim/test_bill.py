@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+import systolic
+from systolic import InputError
+from systolic.sim.technology import load_technology
+
+PRICES = "dram_pj_per_bit = 1\nhop_pj_per_bit = 0.5\nmac_pj = { int8 = 3, int32 = 40 }\n"
+
+
+def cell_pj_per_mac(bits, **options):
+    """The array alone, on uniformly random operands."""
+    a, b = np.random.default_rng(1).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (2, 32, 4096))
+    result = systolic.matmul(a, b.T, size=8, **options)
+    return result.toggles["array"] * result.technology.toggle_pj(result.design) / result.macs
+
+
+@pytest.mark.parametrize(
+    ("tech", "bits", "published_pj"),
+    [("45nm", 8, 0.3), ("45nm", 32, 3.2), ("7nm", 8, 0.1), ("7nm", 32, 1.51), ("ladder", 32, 4)],
+)
+def test_the_plain_cell_costs_the_published_figure(tech, bits, published_pj):
+    assert cell_pj_per_mac(bits, tech=tech) == pytest.approx(published_pj, rel=0.01)
+
+
+def test_other_cells_reuse_the_price():
+    assert cell_pj_per_mac(8, multiplier="lut") > 2 * cell_pj_per_mac(8)
+
+
+def test_the_data_decides_the_energy():
+    noisy = np.random.default_rng(0).integers(-128, 128, (64, 64))
+    loud, quiet = (systolic.matmul(a, a, dtype="int8").energy for a in (noisy, 0 * noisy))
+    assert quiet.cells < loud.cells / 20
+    assert quiet.dram == loud.dram
+
+
+@pytest.mark.parametrize(
+    ("dataflow", "a_reads", "b_reads", "b_hops"),
+    [("os", 5 * 7 * 2, 7 * 6 * 2, 7 * 6 * 2 * 2), ("ws", 5 * 7 * 2, 7 * 6, 6 * (0 + 1 + 2) * 2)],
+)
+def test_a_ragged_job_priced_by_a_users_file(tmp_path, dataflow, a_reads, b_reads, b_hops):
+    (tech := tmp_path / "mine.toml").write_text("\ufeff" + PRICES)
+    a, b = np.ones((5, 7), int), np.ones((7, 6), int)
+    result = systolic.matmul(a, b, size="3x4", dtype="int4,int8", dataflow=dataflow, tech=tech)
+    events, energy = result.events, result.energy
+    assert (events.a_reads, events.b_reads, events.dram_writes) == (a_reads, b_reads, 30)
+    assert (events.a_hops, events.b_hops) == (3 * a_reads, b_hops)
+    read_bits = 4 * a_reads + 8 * b_reads
+    assert energy.dram == read_bits + 30 * 14
+    assert energy.operand_movement == read_bits + (4 * 3 * a_reads + 8 * b_hops) / 2
+    assert energy.total == energy.dram + energy.cells
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PRICES.replace("dram", "dramm"), "unknown key 'dramm_pj_per_bit'"),
+        (PRICES.replace(", int32 = 40", ""), "mac_pj.int32 is missing"),
+        (PRICES.replace("0.5", "-1"), "hop_pj_per_bit must be a positive number"),
+        (PRICES.replace("0.5", "nan"), "hop_pj_per_bit must be a positive number"),
+        (PRICES.replace("0.5", '"2 pJ"'), "hop_pj_per_bit must be a positive number"),
+        (PRICES + "assumptions = 3", "list of strings"),
+        (PRICES + "oops", "end of document"),
+    ],
+)
+def test_bad_technology_files(tmp_path, text, message):
+    (path := tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_technology(path)

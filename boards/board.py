@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from amaranth.build import Platform
 from amaranth_boards.icebreaker import ICEBreakerPlatform
 from amaranth_boards.ulx3s import ULX3S_25F_Platform
 
@@ -17,7 +17,7 @@ class Board:
     """`design` meets timing at `clock_hz` when placed with `seed` by the pinned tools."""
 
     name: str
-    platform: Callable[[], Platform]
+    platform: Callable[[], Any]
     family: Family
     flip_flops: int
     pass_led: tuple[str, int]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, ClassVar
 
 from amaranth import Instance, Module, Signal
@@ -57,13 +58,14 @@ class Family(ABC):
         return max(slower, key=lambda pll: (pll.output_hz, pll.detector_hz, pll.vco_hz))
 
     def _settings(self, reference_hz: float) -> Iterator[Pll]:
-        for pre in range(1, 17):
-            for multiply in range(1, 129):
-                loop = Pll(reference_hz, pre, multiply, 1)
-                if _within(loop.detector_hz, self.detector_hz):
-                    if _within(loop.vco_hz, self.vco_hz):
-                        plls = (Pll(reference_hz, pre, multiply, n) for n in self.post_dividers)
-                        yield from (pll for pll in plls if pll.output_hz >= self.min_output_hz)
+        for pre, multiply, post in product(range(1, 17), range(1, 129), self.post_dividers):
+            detector_hz = reference_hz / pre
+            if _within(detector_hz, self.detector_hz) and _within(
+                detector_hz * multiply, self.vco_hz
+            ):
+                pll = Pll(reference_hz, pre, multiply, post)
+                if pll.output_hz >= self.min_output_hz:
+                    yield pll
 
     @abstractmethod
     def add_pll(self, m: Module, pll: Pll, pin: Any, clock: Signal, locked: Signal) -> None:
@@ -126,7 +128,7 @@ class Ecp5(Family):
     post_dividers = tuple(range(1, 129))
 
     def add_pll(self, m: Module, pll: Pll, pin: Any, clock: Signal, locked: Signal) -> None:
-        m.submodules.reference = reference = io.Buffer("i", pin)
+        m.submodules.reference = reference = io.Buffer(io.Direction.Input, pin)
         # CLKOP only closes the loop, which leaves CLKOS free to divide the VCO by any number.
         feedback = Signal()
         m.submodules.pll = Instance(

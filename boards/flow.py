@@ -18,6 +18,7 @@ from .self_test import SelfTest
 from .top import Top
 
 _TOOLS = "yosys", "nextpnr-ice40", "icepack", "nextpnr-ecp5", "ecppack"
+_REPORTING = "--timing-allow-fail --report top.report"
 _BEFORE_SYNTHESIS = [
     # The core never reads a word on the cycle that it writes it, so no logic need cover for that.
     "setparam -set COLLISION_X_MASK 1'b1 t:$memrd_v2",
@@ -64,7 +65,7 @@ def build(
         do_build=False,
         script_after_read="\n".join(_BEFORE_SYNTHESIS),
         synth_opts=family.synthesis_options,
-        nextpnr_opts=f"--seed {seed} --timing-allow-fail --report top.report {family.placer_options}",
+        nextpnr_opts=f"--seed {seed} {_REPORTING} {family.placer_options}",
     )
     work = Path(plan.extract(folder / "work"))
     log = work / "top.tim"

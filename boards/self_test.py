@@ -13,7 +13,7 @@ from amaranth.lib.wiring import Out
 
 from ..hdl.core import Core
 from ..hdl.design import Design, IntType
-from ..hdl.pipeline import delay, named, register
+from ..hdl.pipeline import delay, register
 
 _SUMS_PER_ROUND = 4
 
@@ -114,7 +114,9 @@ class SelfTest(wiring.Component):
         tiles = a @ b[:, :, ::-1] if design.weight_stationary else a.swapaxes(2, 3) @ b
         signature = 0
         for row in tiles.sum(axis=1).reshape(-1, design.cols):
-            word = sum(_fold(x, design.sum.bits) << n * self._folded_bits for n, x in enumerate(row))
+            word = sum(
+                _fold(x, design.sum.bits) << n * self._folded_bits for n, x in enumerate(row)
+            )
             signature = _scramble(signature, self._signature_bits) ^ word
         return int(signature)
 
@@ -135,15 +137,14 @@ class SelfTest(wiring.Component):
         word = register(m, "folded", Cat(fold[: self._folded_bits] for fold in folds))
         bits, valid = self._signature_bits, register(m, "folded_valid", core.c.valid, reset=True)
         ending = _count(m, "c", self.design.rows * _SUMS_PER_ROUND, valid)
-        signature = Signal(bits, reset_less=True)
-        fresh = Signal(init=1)
+        # A good round cancels its own signature, which also clears it for the next.
+        signature = Signal(bits)
+        expected = ending.as_signed() & self._expected_signature()
         with m.If(valid):
-            earlier = named(m, "earlier", _scramble(signature, bits) & ~fresh.as_signed())
-            m.d.sync += signature.eq(earlier ^ word)
-            m.d.sync += fresh.eq(ending)
+            m.d.sync += signature.eq(_scramble(signature, bits) ^ word ^ expected)
 
-        # The comparison is a tree with a register at each level, to keep up with the array.
-        wrong = signature ^ self._expected_signature()
+        # The test for zero is a tree with a register at each level, to keep up with the array.
+        wrong: Value = signature
         complete = register(m, "complete", valid & ending, reset=True)
         while len(wrong) > 1:
             groups = Cat(wrong[low : low + 8].any() for low in range(0, len(wrong), 8))

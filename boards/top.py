@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from amaranth import ClockDomain, Elaboratable, Module, Signal
-from amaranth.lib import cdc, io
+from amaranth import ClockDomain, ClockSignal, Elaboratable, Module, ResetSignal, Signal
+from amaranth.lib import io
+from amaranth.lib.cdc import FFSynchronizer
 
 from ..hdl.pipeline import delay
 from .board import Board
@@ -20,23 +21,23 @@ class Top(Elaboratable):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.domains.sync = sync = ClockDomain()
-        locked, steady = Signal(), Signal()
+        m.domains.sync = ClockDomain()
+        clock, locked, steady = Signal(), Signal(), Signal()
         reference = platform.request(platform.default_clk, dir="-")
-        self.board.family.add_pll(m, self.pll, reference, sync.clk, locked)
-        platform.add_clock_constraint(sync.clk, self.pll.output_hz)
+        self.board.family.add_pll(m, self.pll, reference, clock, locked)
+        platform.add_clock_constraint(clock, self.pll.output_hz)
 
-        m.submodules.lock = cdc.FFSynchronizer(locked, steady)
+        m.submodules.lock = FFSynchronizer(locked, steady)
         waited = Signal(range(_RESET_CYCLES + 1), reset_less=True)
         with m.If(~steady):
             m.d.sync += waited.eq(0)
         with m.Elif(~waited[-1]):
             m.d.sync += waited.eq(waited + 1)
-        m.d.comb += sync.rst.eq(delay(m, "reset", ~waited[-1], 2))
+        m.d.comb += ClockSignal().eq(clock), ResetSignal().eq(delay(m, "reset", ~waited[-1], 2))
 
         m.submodules.self_test = test = self.self_test
         for name, lit in ("pass_led", test.passed), ("fail_led", test.failed):
             pin = platform.request(*getattr(self.board, name), dir="-")
-            m.submodules[name] = led = io.Buffer("o", pin)
+            m.submodules[name] = led = io.Buffer(io.Direction.Output, pin)
             m.d.comb += led.o.eq(lit)
         return m

@@ -29,9 +29,10 @@ class _Column(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         shape = shape_of(self.design.sum)
-        m.submodules.sums = sums = memory.Memory(
+        sums: memory.Memory = memory.Memory(
             shape=shape, depth=max(self.design.block_rows, 2), init=[]
         )
+        m.submodules.sums = sums
         step = hop(m, "step", self.step)
 
         read = sums.read_port(domain="sync" if self.read_cycles else "comb")

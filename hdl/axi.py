@@ -48,7 +48,10 @@ class AxiCore(wiring.Component):
         m = Module()
         m.submodules.core = core = self._core
         design = self.design
-        for axi, inner, kind in (self.s_axis_a, core.a, design.a), (self.s_axis_b, core.b, design.b):
+        for axi, inner, kind in (
+            (self.s_axis_a, core.a, design.a),
+            (self.s_axis_b, core.b, design.b),
+        ):
             starts = range(0, len(axi.tdata), kind.container_bits)
             m.d.comb += [
                 inner.valid.eq(axi.tvalid),

@@ -12,13 +12,13 @@ from amaranth.lib.wiring import Out
 
 from .design import Design, IntType
 from .hop import Direction, Fields, Hop, hop
-from .multiplier import add, make_multiplier
-from .pipeline import delay, named, probe, register, shape_of
+from .multiplier import make_multiplier
+from .pipeline import add, delay, named, probe, register, shape_of
 
 
 def element(kind: IntType, *flags: str) -> Fields:
     """The fields of a number in motion: its value, whether it is one, and any other flags."""
-    return {"value": shape_of(kind), "valid": 1} | dict.fromkeys(flags, 1)
+    return {"value": shape_of(kind), "valid": 1, **dict.fromkeys(flags, 1)}
 
 
 def _multiply(m: Module, design: Design, a: Any, b: Value, b_valid: Value) -> tuple[Any, Value]:

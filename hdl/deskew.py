@@ -10,7 +10,7 @@ from .cell import element
 from .design import Design
 from .grid import Grid
 from .hop import Direction, Hop, hop
-from .pipeline import named
+from .pipeline import add, named
 from .streams import c_beat
 
 
@@ -28,9 +28,8 @@ class _Ring(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.words = words = memory.Memory(
-            shape=len(self.pushed), depth=self.depth, init=[]
-        )
+        words: memory.Memory = memory.Memory(shape=len(self.pushed), depth=self.depth, init=[])
+        m.submodules.words = words
         write, read = words.write_port(), words.read_port()
         for name, port, step in ("tail", write, self.push), ("head", read, self.pop):
             pointer = Signal(range(self.depth), name=name)
@@ -123,7 +122,7 @@ class Deskew(wiring.Component):
         advance = named(m, "advance", ~self.c.valid | self.c.ready)
         pop = named(m, "pop", advance & ~backlog[-1])
         for level, up, down in (spare, pop, self.reserve), (backlog, columns.push.o.now, pop):
-            m.d.sync += level.eq(level + Cat(up ^ down, down & ~up).as_signed())
+            m.d.sync += level.eq(add(level, down.as_signed(), up))
         with m.If(advance):
             m.d.sync += self.c.valid.eq(pop)
 

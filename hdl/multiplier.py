@@ -8,18 +8,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from .design import Design, IntType, MultiplierKind
-from .pipeline import named, register, shape_of
-
-
-def add(x: Value, y: Value, carry: Value) -> Value:
-    """x + y + carry in one carry chain, where Yosys would build two. `carry` may have no bits."""
-    if len(carry) == 0:
-        return x + y
-
-    def above(low: Value, value: Value) -> Value:
-        return Cat(low, value).as_signed() if value.shape().signed else Cat(low, value)
-
-    return (above(Const(1), x) + above(carry, y)).shift_right(1)
+from .pipeline import add, named, register, shape_of
 
 
 class Multiplier(wiring.Component):

@@ -1,6 +1,6 @@
-"""Registers for data that flows, which have no reset unless they ask for one."""
+"""The small parts that the gateware is written in. Data has no reset unless it asks for one."""
 
-from amaranth import Cat, Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.hdl import ValueLike
 
 from .design import IntType
@@ -39,7 +39,18 @@ def delay(m: Module, name: str, value: ValueLike, cycles: int, *, reset: bool = 
         return value
     line = Signal(cycles * len(value), name=f"{name}_delay", reset_less=not reset)
     m.d.sync += line.eq(Cat(value, line))
-    return line[-len(value) :]
+    return Value.cast(line[-len(value) :])
+
+
+def add(x: Value, y: Value, carry: Value) -> Value:
+    """x + y + carry in one carry chain, where Yosys would build two. `carry` may have no bits."""
+    if len(carry) == 0:
+        return x + y
+
+    def above(low: Value, value: Value) -> Value:
+        return Cat(low, value).as_signed() if value.shape().signed else Cat(low, value)
+
+    return (above(Const(1), x) + above(carry, y)).shift_right(1)
 
 
 def probe(m: Module, event: str, flag: ValueLike) -> None:

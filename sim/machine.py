@@ -42,12 +42,13 @@ class Machine:
         self._buffers: list[np.ndarray] = []
         for name, value in program.layout.inits.items():
             slot = self.slots[name]
-            self._write(slot, [value] * (slot.strips * slot.strip_words))
+            self._write(slot, [value] * slot.cells.stored_words)
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A port or register, unsigned, by row and column."""
         slot = self.slots[name]
-        return from_bytes(slot.words(self.state), IntType(slot.width, signed=False))
+        places = slot.cells.place(*np.indices((slot.cells.rows, slot.cells.cols)))
+        return from_bytes(slot.words(self.state)[places], IntType(slot.width, signed=False))
 
     def set(self, port: str, *lanes: int) -> None:
         self._write(self.slots[port], [value % (1 << self.slots[port].width) for value in lanes])

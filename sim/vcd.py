@@ -28,14 +28,16 @@ class _Variables:
     """One slot's words, each with a ready-made line, so that numpy writes all changes at once."""
 
     def __init__(self, slot: Slot, first_id: int) -> None:
-        self.slot, self.places = slot, slot.places()
-        count = len(self.places)
+        self.slot, self._places = slot, slot.cells.place(*slot.cells.existing())
+        count = len(self._places)
         numbers = np.arange(first_id, first_id + count)[:, None]
         ids = _DIGITS[numbers // len(_DIGITS) ** np.arange(_ID_LENGTH) % len(_DIGITS)]
         self.ids = [code.tobytes().decode() for code in ids]
         self._start = int(slot.width > 1)
         value = b"b%s " % bytes(slot.width) if slot.width > 1 else bytes(1)
-        self._lines = np.tile(np.frombuffer(value + bytes(_ID_LENGTH) + b"\n", np.uint8), (count, 1))
+        self._lines = np.tile(
+            np.frombuffer(value + bytes(_ID_LENGTH) + b"\n", np.uint8), (count, 1)
+        )
         self._lines[:, -1 - _ID_LENGTH : -1] = ids
         self._raw = b""
 
@@ -44,12 +46,14 @@ class _Variables:
         raw = state[slot.offset : slot.offset + slot.size_bytes].tobytes()
         if raw == self._raw:
             return b""
-        self._raw, words = raw, slot.words(state)[*self.places.T]
-        digits = np.unpackbits(words, axis=1, count=slot.width, bitorder="little")[:, ::-1] + ord("0")
+        self._raw, words = raw, slot.words(state)[self._places]
+        digits = np.unpackbits(words, axis=1, count=slot.width, bitorder="little")[:, ::-1] + ord(
+            "0"
+        )
         shown = self._lines[:, self._start : self._start + slot.width]
         changed = (shown != digits).any(axis=1)
         shown[:] = digits
-        return self._lines[changed].tobytes()
+        return np.compress(changed, self._lines, axis=0).tobytes()
 
 
 class VcdWriter:
@@ -68,12 +72,12 @@ class VcdWriter:
             self._groups[slot.role].append(variables := _Variables(slot, count))
             count += len(variables.ids)
             block, _, name = full_name.rpartition(".")
-            for (row, col), code in zip(variables.places, variables.ids, strict=True):
+            for row, col, code in zip(*slot.cells.existing(), variables.ids, strict=True):
                 if slot.role is Role.PORT:
-                    lane = f"_{col}" if slot.cols > 1 else ""
+                    lane = f"_{col}" if slot.cells.cols > 1 else ""
                     scopes[""][""].append(f"$var wire {slot.width} {code} {name}{lane} $end")
                 else:
-                    cell = f"cell_{row}_{col}" if slot.strip > 1 else ""
+                    cell = f"cell_{row}_{col}" if slot.cells.strip > 1 else ""
                     scopes[block][cell].append(f"$var reg {slot.width} {code} {name} $end")
 
         blocks = [
@@ -81,7 +85,13 @@ class VcdWriter:
             for block, cells in scopes.items()
             for line in _scope(block, [x for cell, vs in cells.items() for x in _scope(cell, vs)])
         ]
-        header = ["$timescale 1 ps $end", *_scope("core", blocks), "$enddefinitions $end", "#0", "1!"]
+        header = [
+            "$timescale 1 ps $end",
+            *_scope("core", blocks),
+            "$enddefinitions $end",
+            "#0",
+            "1!",
+        ]
         file.write("\n".join([*header, ""]).encode())
         self._dump(Role.REGISTER)
 

@@ -133,8 +133,8 @@ def verilog(output: Path, name: str, as_json: bool, **given: Any) -> None:
     from .export.files import export_verilog
 
     report = export_verilog(output, name=name, **given)
-    lines = [f"Wrote {report['design_file']}, whose top is {report['top']}, and {report['testbench']}."]
-    click.echo(json.dumps(report, indent=2) if as_json else lines[0])
+    summary = "Wrote {design_file}, whose top is {top}, and {testbench}.".format(**report)
+    click.echo(json.dumps(report, indent=2) if as_json else summary)
 
 
 @systolic.command()
@@ -175,7 +175,9 @@ def _progress() -> Iterator["Progress"]:
 
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
         yield bar
 
 

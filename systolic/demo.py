@@ -70,7 +70,7 @@ class Wave:
             picture = _Picture(design, now, later, held)
             count = int(busy[start + tick].sum())
             title = f"\nCycle {tick}: {count} multipl{'y' if count == 1 else 'ies'}"
-            story = picture.story(followed, goal, meeting - tick) if followed is not None else []
+            story = [] if followed is None else [picture.story(followed, goal, meeting - tick)]
             yield Group(Text(title, "bold"), picture.table(followed, goal), *story)
         if compute_cycles > _MAX_CYCLES:
             yield Group(Text(f"\nThe other {compute_cycles - _MAX_CYCLES} cycles are not drawn."))
@@ -90,17 +90,21 @@ class _Picture:
             table.add_column(Text("\n").join(self._queue("b", col)), justify="center", min_width=7)
         for row in range(design.rows):
             marks = [row == 0 and col == followed for col in range(design.cols)]
-            cells = [self._cell(row, col, mark, mark and col == goal) for col, mark in enumerate(marks)]
+            cells = [
+                self._cell(row, col, mark, mark and col == goal) for col, mark in enumerate(marks)
+            ]
             table.add_row(Text(" ").join(self._queue("a", row)), *cells)
         return table
 
-    def story(self, col: int, goal: int, wait: int) -> list[Text]:
-        a = ["A[0][0] = ", self._operand("a", "a", 0, col, followed=True)]
+    def story(self, col: int, goal: int, wait: int) -> Text:
+        a, b_name = self._operand("a", "a", 0, col, followed=True), f"B[0][{goal}]"
         if wait == 0:
-            b = [f" and B[0][{goal}] = ", self._operand("b", self.held, 0, goal, followed=True)]
-            return [Text.assemble(*a, *b, f" meet in cell (0, {goal}).")]
-        cycles = f"{wait} more cycle{'s' * (wait > 1)}"
-        return [Text.assemble(*a, f" is in cell (0, {col}). B[0][{goal}] waits {cycles} for it.")]
+            b = self._operand("b", self.held, 0, goal, followed=True)
+            return Text.assemble(
+                "A[0][0] = ", a, f" and {b_name} = ", b, f" meet in cell (0, {goal})."
+            )
+        waiting = f"{b_name} waits {wait} more cycle{'s' * (wait > 1)} for it."
+        return Text.assemble("A[0][0] = ", a, f" is in cell (0, {col}). {waiting}")
 
     def _queue(self, side: str, lane: int) -> list[Text]:
         """A delay line, ending with the operand that enters next."""
@@ -114,7 +118,9 @@ class _Picture:
         b = self._operand("b", self.held, row, col, followed=b_followed)
         busy = self.now["a_valid"][row, col] and self.now[f"{self.held}_valid"][row, col]
         if design.weight_stationary:
-            total = _number(self.later["partial_value"][row, col], design.partial_sum) if busy else ""
+            total = (
+                _number(self.later["partial_value"][row, col], design.partial_sum) if busy else ""
+            )
         else:
             total = _number(self.later["sum"][row, col], design.sum)
         return Text.assemble(a, " × " if busy else "   ", b, (f"\n{total}", "" if busy else "dim"))

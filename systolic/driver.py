@@ -70,15 +70,17 @@ def check_job(design: Design, m: int, k: int, n: int) -> None:
     for name, elements in ("A", m * k), ("B", k * n), ("the product", m * n):
         if elements > MAX_ELEMENTS:
             raise InputError(
-                f"{name} has {elements:,} elements in whole tiles, and the limit is {MAX_ELEMENTS:,}"
+                f"{name} has {elements:,} elements in whole tiles; the limit is {MAX_ELEMENTS:,}"
             )
     if tiles > MAX_TILES:
-        raise InputError(f"the job is {tiles:,} tiles, and the limit is {MAX_TILES:,}: raise --size")
+        raise InputError(
+            f"the job is {tiles:,} tiles, and the limit is {MAX_TILES:,}: raise --size"
+        )
 
 
 def plan(design: Design, a: np.ndarray, b: np.ndarray) -> Job:
     """The streams that make the core compute A × B."""
-    check_job(design, *a.shape, b.shape[1])
+    check_job(design, len(a), len(b), b.shape[1])
     return (_weight_stationary if design.weight_stationary else _output_stationary)(design, a, b)
 
 

@@ -112,9 +112,9 @@ def _without_labels(rows: list[_Row]) -> list[_Row]:
         is_title = not any(_is_number(word) or _NOT_A_HEADING.fullmatch(word) for word in words)
         counts_from_zero = words == [str(col) for col in range(len(words))]
         body = rows[start + 1 :]
-        if not cells[0].strip() and (is_title or counts_from_zero) and body:
-            if all(row[0].strip() for _, row in body):
-                return [(line, row[1:]) for line, row in body]
+        is_corner = not cells[0].strip() and (is_title or counts_from_zero)
+        if is_corner and body and all(row[0].strip() for _, row in body):
+            return [(line, row[1:]) for line, row in body]
         if not is_title:
             return rows[start:]
     return []

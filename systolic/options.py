@@ -44,7 +44,9 @@ def configure(**options: Unpack[DesignOptions]) -> Setup:
     if not re.fullmatch(r"0+\s*([KM]i?B|B)?", scratchpad := str(given.get("scratchpad", 0))):
         raise InputError(f"--scratchpad must be 0, the bare core, not {scratchpad!r}")
 
-    fields = {name: given[name] for name in ("dataflow", "multiplier") if name in given}
+    fields: dict[str, Any] = {
+        name: given[name] for name in ("dataflow", "multiplier") if name in given
+    }
     if "max_k" in given:
         fields["max_k"] = operator.index(given["max_k"])
     if "size" in given:

@@ -100,7 +100,7 @@ class Result:
 
 
 class MismatchError(RuntimeError):
-    """The RTL's product is not the golden model's. This is a fault in systolic, not in the input."""
+    """The RTL's product is not the golden model's. The fault is ours, not the input's."""
 
     def __init__(self, result: Result) -> None:
         super().__init__(f"the RTL's product differs from numpy's, on {result.design}")

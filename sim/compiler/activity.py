@@ -2,67 +2,78 @@
 
 from llvmlite import ir
 
-from .code import I32, I64, Code, Value, i64
+from .code import I64, Code, Value, i64
 from .words import Lanes
 
 # The 64-bit words in an AVX-512 register.
 _VECTOR_WORDS = 8
 
 
-class Toggles:
-    """Counts the stored bits that change in one block of the design, over one cycle."""
+class _Ones:
+    """A count of set bits over one cycle, kept as vectors of partial sums."""
 
-    def __init__(self, code: Code, block: str) -> None:
-        self.code, self._block = code, block
+    def __init__(self, code: Code) -> None:
+        self.code = code
         self._sums: dict[ir.Type, Value] = {}
 
-    def count(
-        self, lanes: Lanes, old: Value, new: Value, width: int, present: Value | None = None
-    ) -> None:
-        """Add the bits that differ between `old` and `new`, in the lanes that are `present`."""
+    def add(self, value: Value) -> None:
         code = self.code
-        changed = lanes.clean(code.xor(old, new), width)
-        if present is not None:
-            changed = lanes.select(present, changed, lanes.const(width, 0), width)
-        if not isinstance(changed.type, ir.VectorType):
-            self._add(code.resize(code.popcount(changed), I64))
+        if not isinstance(value.type, ir.VectorType):
+            self._add(code.resize(code.popcount(value), I64))
             return
         # Where one word ends does not matter to a count of bits, and 64-bit sums cannot overflow.
-        words = changed.type.count * changed.type.element.width // 64
-        kind = ir.VectorType(I64, words) if words > 1 else I64
-        counts = code.popcount(code.bitcast(changed, kind))
+        words = value.type.count * value.type.element.width // 64
+        counts = code.popcount(code.bitcast(value, ir.VectorType(I64, words) if words > 1 else I64))
         if words <= _VECTOR_WORDS:
             self._add(counts)
             return
         for start in range(0, words, _VECTOR_WORDS):
-            picks = ir.VectorType(I32, _VECTOR_WORDS)(list(range(start, start + _VECTOR_WORDS)))
-            self._add(code.shuffle_vector(counts, counts, picks))
+            self._add(code.shuffle(counts, counts, range(start, start + _VECTOR_WORDS)))
 
     def _add(self, counts: Value) -> None:
         if counts.type not in self._sums:
             self._sums[counts.type] = self.code.zeroed(counts.type)
         self.code.increase(self._sums[counts.type], counts)
 
+    def sums(self) -> list[Value]:
+        return [self.code.get(variable, kind) for kind, variable in self._sums.items()]
+
+
+class Toggles:
+    """Counts the stored bits that change in one block of the design."""
+
+    def __init__(self, code: Code, block: str) -> None:
+        self.code, self._block, self._ones = code, block, _Ones(code)
+
+    def count(
+        self, lanes: Lanes, old: Value, new: Value, width: int, present: Value | None = None
+    ) -> None:
+        """Add the bits that differ between `old` and `new`, in the lanes that are `present`."""
+        changed = lanes.clean(self.code.xor(old, new), width)
+        if present is not None:
+            changed = lanes.select(present, changed, lanes.const(width, 0), width)
+        self._ones.add(changed)
+
     def close(self) -> None:
         """Add the cycle's counts to the totals, which stay vectors for Python to add up."""
-        for kind, counts in self._sums.items():
-            words = getattr(kind, "count", 1)
-            total = self.code.counter(f"toggles.{self._block}.{words}", words)
-            self.code.increase(total, self.code.get(counts, kind))
+        for counts in self._ones.sums():
+            words = getattr(counts.type, "count", 1)
+            self.code.increase(self.code.counter(f"toggles.{self._block}.{words}", words), counts)
 
 
 class Event:
-    """Counts something over one cycle, and notes the first and last cycles on which it happens."""
+    """Counts flags that are high, and notes the first and last cycles on which any is."""
 
     def __init__(self, code: Code, name: str) -> None:
-        self.code, self._name = code, name
-        self._count = code.variable(i64(0))
+        self.code, self._name, self._ones = code, name, _Ones(code)
 
     def count(self, flags: Value) -> None:
-        self.code.increase(self._count, self.code.resize(self.code.popcount(flags), I64))
+        self._ones.add(flags)
 
     def close(self) -> None:
-        code, count = self.code, self.code.get(self._count)
+        code, count = self.code, i64(0)
+        for counts in self._ones.sums():
+            count = code.add(count, code.total(counts))
         total, first, last = (
             code.counter(f"event.{self._name}.{part}") for part in ("count", "first", "last")
         )

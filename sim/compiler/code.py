@@ -1,12 +1,12 @@
 """A function under construction, with the loops and memory accesses that the generators share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 
-from .layout import Layout, Role, Slot
+from .layout import Arrangement, Layout, Role, Slot
 
 Value = Any
 I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))
@@ -71,7 +71,7 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
     def counter(self, name: str, words: int = 1) -> Value:
         """The address of 64-bit words, which start at zero and which Python can reach by name."""
         slot = self.layout.slots.get(name) or self.layout.add(
-            name, Role.SCRATCH, 64, cols=words, strip=words
+            name, Role.SCRATCH, 64, Arrangement(cols=words, strip=words)
         )
         return self.address(slot)
 
@@ -82,23 +82,37 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
         return (self.trunc if want < have else self.sext if signed else self.zext)(value, kind)
 
     def popcount(self, value: Value) -> Value:
+        return self._intrinsic("ctpop", value, value.type)
+
+    def total(self, value: Value) -> Value:
+        """The sum of a vector's elements. A scalar is its own."""
+        if not isinstance(value.type, ir.VectorType):
+            return value
+        return self._intrinsic("vector.reduce.add", value, value.type.element)
+
+    def _intrinsic(self, name: str, value: Value, result: ir.Type) -> Value:
         kind = value.type
         suffix = f"v{kind.count}{kind.element}" if isinstance(kind, ir.VectorType) else str(kind)
-        name = f"llvm.ctpop.{suffix}"
-        function = self.module.globals.get(name) or ir.Function(
-            self.module, ir.FunctionType(kind, [kind]), name
-        )
-        return self.call(function, [value])
+        name = f"llvm.{name}.{suffix}"
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(result, [kind]), name)
+        return self.call(self.module.globals[name], [value])
+
+    def shuffle(self, vector: Value, other: Value, picks: Sequence[int]) -> Value:
+        """The elements `picks` of `vector` followed by `other`, which may be one scalar."""
+        if other.type != vector.type:
+            other = self.insert_element(ir.Constant(vector.type, ir.Undefined), other, I32(0))
+        return self.shuffle_vector(vector, other, ir.VectorType(I32, len(picks))(list(picks)))
 
     @contextmanager
-    def counting(self, start: Value, stop: int) -> Iterator[Value]:
+    def counting(self, start: Value, stop: int, step: int = 1) -> Iterator[Value]:
         """A loop from `start` up to `stop`, which is greater."""
         index = self.variable(start)
         body = self.append_basic_block()
         self.branch(body)
         self.position_at_end(body)
         yield (current := self.get(index))
-        self.put(following := self.add(current, i64(1)), index)
+        self.put(following := self.add(current, i64(step)), index)
         self.repeat_while(self.icmp_unsigned("<", following, i64(stop)), body)
 
     @contextmanager

@@ -75,7 +75,9 @@ class _Stream:
     def _willing(self) -> Value:
         code = self.code
         # Knuth's MMIX generator, whose high bits are the good ones.
-        state = code.add(code.mul(self._get("random"), i64(6364136223846793005)), i64(1442695040888963407))
+        state = code.add(
+            code.mul(self._get("random"), i64(6364136223846793005)), i64(1442695040888963407)
+        )
         code.put(state, self._cursor("random"))
         willing = code.icmp_unsigned(">=", code.lshr(state, i64(32)), self._get("pause"))
         return code.and_(willing, self.has_more())

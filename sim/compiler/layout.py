@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,27 +18,23 @@ class Role(StrEnum):
     SCRATCH = "scratch"
 
 
-@dataclass(frozen=True)
-class Slot:
-    """`rows` × `cols` words of `width` bits, stored in strips of `strip` columns.
+@dataclass(frozen=True, kw_only=True)
+class Arrangement:
+    """`rows` × `cols` words, stored in strips of `strip` columns with `spare_rows` below each.
 
-    A word takes 1, 2, 4, 8… bytes, whose spare bits hold anything. Flags take one bit each.
-    A strip has a spare row below it. A memory's rows are its addresses, cell after cell.
+    In a `staircase`, column j has only its lowest j + 1 words.
     """
 
-    role: Role
-    offset: int
-    width: int
-    rows: int
-    cols: int
-    strip: int
-    # Column j has only its lowest j + 1 words.
+    rows: int = 1
+    cols: int = 1
+    strip: int = 1
+    spare_rows: int = 0
     staircase: bool = False
 
-    @property
-    def word_bits(self) -> int:
-        packed = self.width == 1 and self.role is not Role.MEMORY
-        return 1 if packed else IntType(self.width).container_bits
+    @classmethod
+    def bus(cls, lanes: int) -> Self:
+        """One row, padded so that a vector of any length can cover it."""
+        return cls(cols=lanes, strip=max(64, IntType(lanes).container_bits))
 
     @property
     def strips(self) -> int:
@@ -45,29 +42,60 @@ class Slot:
 
     @property
     def strip_words(self) -> int:
-        return (self.rows + 1) * self.strip
+        return (self.rows + self.spare_rows) * self.strip
+
+    @property
+    def stored_words(self) -> int:
+        return self.strips * self.strip_words
+
+    def place(self, row: int | np.ndarray, col: int | np.ndarray) -> Any:
+        """The number of a word, in the order of storage."""
+        return col // self.strip * self.strip_words + row * self.strip + col % self.strip
+
+    def existing(self) -> tuple[np.ndarray, ...]:
+        """The rows and the columns of the words that exist."""
+        row, col = np.indices((self.rows, self.cols))
+        return np.nonzero((row + col >= self.rows - 1) | (not self.staircase))
+
+    def present_flags(self) -> bytearray:
+        """A bit for each stored word, set if it exists."""
+        flags = np.zeros(self.stored_words, bool)
+        flags[self.place(*self.existing())] = True
+        return bytearray(np.packbits(flags, bitorder="little").tobytes())
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Words of `width` bits. Each takes 1, 2, 4, 8… bytes, whose spare bits hold anything.
+
+    Flags take one bit each. A memory's rows are its addresses, cell after cell.
+    """
+
+    role: Role
+    offset: int
+    width: int
+    cells: Arrangement
+
+    @property
+    def word_bits(self) -> int:
+        packed = self.width == 1 and self.role is not Role.MEMORY
+        return 1 if packed else IntType(self.width).container_bits
 
     @property
     def size_bytes(self) -> int:
-        return -(-self.strips * self.strip_words * self.word_bits // 8)
+        return -(-self.cells.stored_words * self.word_bits // 8)
 
     @property
     def row_bytes(self) -> int:
         """The bytes that matter in a slot of one row."""
-        return -(-self.cols * self.word_bits // 8)
-
-    def places(self) -> np.ndarray:
-        """The (row, column) of each word that exists."""
-        row, col = np.indices((self.rows, self.cols))
-        return np.argwhere((row + col >= self.rows - 1) | (not self.staircase))
+        return -(-self.cells.cols * self.word_bits // 8)
 
     def words(self, state: np.ndarray) -> np.ndarray:
-        """The bytes of each word, lowest first, by row and column."""
+        """The bytes of each stored word, lowest first."""
         raw = state[self.offset : self.offset + self.size_bytes]
         if self.word_bits == 1:
-            raw = np.unpackbits(raw, count=self.strips * self.strip_words, bitorder="little")
-        strips = raw.reshape(self.strips, self.rows + 1, self.strip, -1)[:, :-1]
-        return strips.swapaxes(0, 1).reshape(self.rows, -1, strips.shape[-1])[:, : self.cols]
+            return np.unpackbits(raw, bitorder="little")[:, None]
+        return raw.reshape(self.cells.stored_words, -1)
 
 
 @dataclass
@@ -77,6 +105,13 @@ class Layout:
     inits: dict[str, int] = field(default_factory=dict)
     size_bytes: int = 0
 
+    def add(self, name: str, role: Role, width: int, cells: Arrangement) -> Slot:
+        slot = Slot(role, 0, width, cells)
+        alignment = min(CACHE_LINE, 1 << (slot.size_bytes - 1).bit_length())
+        self.slots[name] = slot = replace(slot, offset=-(-self.size_bytes // alignment) * alignment)
+        self.size_bytes = slot.offset + slot.size_bytes
+        return slot
+
     def payload(self, stream: str) -> dict[str, Slot]:
         """A stream's ports, less its handshake, by field."""
         fields = {
@@ -85,22 +120,3 @@ class Layout:
             if slot.role is Role.PORT and name.startswith(f"{stream}_")
         }
         return {name: slot for name, slot in fields.items() if name not in ("valid", "ready")}
-
-    def add(
-        self,
-        name: str,
-        role: Role,
-        width: int,
-        rows: int = 1,
-        cols: int = 1,
-        strip: int = 0,
-        staircase: bool = False,
-    ) -> Slot:
-        """Unless given a `strip`, the slot is one plain row, padded for any vector."""
-        strip = strip or max(64, IntType(cols).container_bits)
-        slot = Slot(role, 0, width, rows, cols, strip, staircase)
-        alignment = min(CACHE_LINE, 1 << (slot.size_bytes - 1).bit_length())
-        offset = -(-self.size_bytes // alignment) * alignment
-        self.slots[name] = slot = replace(slot, offset=offset)
-        self.size_bytes = offset + slot.size_bytes
-        return slot

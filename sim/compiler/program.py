@@ -1,4 +1,4 @@
-"""Compiled machine code, and how it is stored and loaded. Needs no Amaranth, which is slow to load."""
+"""Compiled machine code, and how it is stored and loaded. It needs no Amaranth."""
 
 import ctypes
 import hashlib
@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from llvmlite import binding as llvm
 
-from .layout import Layout, Role, Slot
+from .layout import Arrangement, Layout, Role, Slot
 
 _DIGEST_BYTES = 32
 
@@ -56,7 +56,7 @@ class Program:
         header, object_code = body.split(b"\n", 1)
         layout = json.loads(header)
         slots = {
-            name: Slot(**slot | {"role": Role(slot["role"])})
+            name: Slot(**slot | {"role": Role(slot["role"]), "cells": Arrangement(**slot["cells"])})
             for name, slot in layout["slots"].items()
         }
         return cls(object_code, Layout(**layout | {"slots": slots}))

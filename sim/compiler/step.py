@@ -6,8 +6,8 @@ from ...hdl.design import IntType
 from ..netlist.graph import Module, Op, Word, is_const
 from .code import Code, Value, i64
 from .grid import GridCode
-from .layout import Role, Slot
-from .state import State
+from .layout import Arrangement, Role, Slot
+from .state import Part, State
 from .words import Lanes
 
 
@@ -23,7 +23,7 @@ class Step:
         self.code, self.scalar = code, Lanes(code, 1)
         layout = code.layout
         self.buses = {
-            name: layout.add(name, Role.PORT, port.width, cols=port.lanes)
+            name: layout.add(name, Role.PORT, port.width, Arrangement.bus(port.lanes))
             for name, port in top.ports.items()
         }
         grids = {name: GridCode(code, name, grid) for name, grid in top.grids.items()}
@@ -33,8 +33,10 @@ class Step:
             for link in grid.links
             if link.output is not None
         }
-        control = State(self.scalar, "control", top)
-        self.evaluate = control.evaluator(i64(0), lambda word: self._pack(self._bus(word.name)))
+        control = State(code, "control", top, Arrangement())
+        self.evaluate = control.evaluator(
+            self.scalar, i64(0), lambda word: self._pack(self._bus(word.name))
+        )
 
         for name, word in top.outputs.items():
             port = self.buses[name]
@@ -44,7 +46,9 @@ class Step:
                 code.copy(code.address(bus), code.address(port), port.row_bytes)
         edges = {
             name: {
-                link.input: self._edge(f"{name}.{link.input}", grid.inputs[link.input], grid.lanes(link))
+                link.input: self._edge(
+                    f"{name}.{link.input}", grid.inputs[link.input], grid.lanes(link)
+                )
                 for link in grid.links
                 if link.input is not None
             }
@@ -54,7 +58,7 @@ class Step:
             name: {port: self.evaluate(grid.inputs[port]) for port in grid.shared}
             for name, grid in top.grids.items()
         }
-        control.clock(i64(0), self.evaluate)
+        control.clock(Part.of(top), i64(0), self.evaluate)
         control.close()
         for name, grid_code in grids.items():
             grid_code.clock(edges[name], shared[name])
@@ -71,7 +75,7 @@ class Step:
         return self.buses[name]
 
     def _scratch(self, name: str, width: int, lanes: int) -> Slot:
-        return self.code.layout.add(f"edge.{name}", Role.SCRATCH, width, cols=lanes)
+        return self.code.layout.add(f"edge.{name}", Role.SCRATCH, width, Arrangement.bus(lanes))
 
     def _lanes_of(self, word: Word, width: int) -> Slot | None:
         """The slot that already holds `word` as lanes of `width` bits, if there is one."""
@@ -89,23 +93,20 @@ class Step:
 
     def _pack(self, bus: Slot) -> Value:
         """A bus as one integer."""
-        code, scalar, total = self.code, self.scalar, bus.width * bus.cols
-        if bus.cols == 1:
+        code, scalar, total = self.code, self.scalar, bus.width * bus.cells.cols
+        if bus.cells.cols == 1:
             return scalar.load(bus)
         if bus.width == bus.word_bits:
             return code.get(code.address(bus), scalar.type(total))
-        whole = scalar.const(total, 0)
-        for lane in range(bus.cols):
-            part = scalar.extend(scalar.load(bus, i64(lane)), bus.width, total)
-            whole = code.or_(whole, code.shl(part, scalar.const(total, lane * bus.width)))
-        return whole
+        parts = [scalar.load(bus, i64(lane)) for lane in range(bus.cells.cols)]
+        return scalar.concat(parts, [bus.width] * len(parts))
 
     def _unpack(self, word: Word, bus: Slot) -> None:
         code, value = self.code, self.evaluate(word)
-        if bus.cols == 1 or bus.width == bus.word_bits:
+        if bus.cells.cols == 1 or bus.width == bus.word_bits:
             self.scalar.store(value, bus)
             return
         kind = ir.IntType(IntType(bus.width).container_bits)
-        for lane in range(bus.cols):
+        for lane in range(bus.cells.cols):
             part = code.lshr(value, value.type(lane * bus.width))
             self.scalar.store(code.resize(part, kind), bus, i64(lane))

@@ -1,12 +1,12 @@
 """LLVM instructions for the words of a netlist, on one instance or on a vector of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
 from ...hdl.design import IntType
 from ..netlist.graph import Op, Word
-from .code import I1, I8, I32, Code, Value
+from .code import I1, I8, Code, Value, i64
 from .layout import Slot
 
 _INSTRUCTIONS = {
@@ -26,6 +26,8 @@ class Lanes:
     A flag is one integer with a bit for each lane, so flags cost scalar instructions. A wider word
     is a vector of machine words, whose spare high bits hold anything until `clean` clears them.
     """
+
+    rows = 1
 
     def __init__(self, code: Code, count: int) -> None:
         self.code, self.count = code, count
@@ -80,21 +82,55 @@ class Lanes:
             return code.or_(code.and_(flags, high), code.and_(code.not_(flags), low))
         return code.select(self.mask(flags), high, low)
 
-    def shift_in(self, value: Value, entering: Value, width: int) -> Value:
-        """Each lane's value in the next lane, and the scalar `entering` in lane 0."""
-        code = self.code
-        if width == 1:
-            return code.or_(code.shl(value, value.type(1)), code.zext(entering, value.type))
-        return self._shuffle(value, entering, [self.count, *range(self.count - 1)])
+    def concat(self, parts: Sequence[Value], widths: Sequence[int]) -> Value:
+        """At least a byte wide, with the first part lowest."""
+        total = max(sum(widths), 2)
+        whole, position = self.const(total, 0), 0
+        for part, width in zip(parts, widths, strict=True):
+            raised = self.code.shl(self.extend(part, width, total), self.const(total, position))
+            whole, position = self.code.or_(whole, raised), position + width
+        return whole
 
     def broadcast(self, scalar: Value, width: int) -> Value:
         if width == 1:
             return self.code.sext(scalar, self.type(1))
-        return self._shuffle(self.const(width, 0), scalar, [self.count] * self.count)
+        return self.code.shuffle(self.const(width, 0), scalar, [self.count] * self.count)
 
-    def _shuffle(self, vector: Value, scalar: Value, picks: list[int]) -> Value:
-        other = self.code.insert_element(ir.Constant(vector.type, ir.Undefined), scalar, I32(0))
-        return self.code.shuffle_vector(vector, other, ir.VectorType(I32, self.count)(picks))
+    def on_each_row(self, value: Value) -> Value:
+        return value
+
+    def row_down(self, above: Value, own: Value) -> Value:
+        """What each row has above it, given the rows worked on before these and these."""
+        return above
+
+    def from_west(
+        self, slot: Slot, edge: Slot, is_first: Value, top: Value
+    ) -> Callable[[Value, Value], Value]:
+        """Prepares the strip at `top`, to emit each lane's west neighbour at a row and place."""
+        code, count = self.code, self.count
+        # Lane 0 takes the grid's input in the first strip, and the last lane next door in others.
+        base = code.select(is_first, code.address(edge), code.address(slot))
+        next_door = code.add(top, i64(count - 1 - slot.cells.strip_words))
+        start = code.select(is_first, i64(0), next_door)
+        stride = code.select(is_first, i64(1), i64(count))
+
+        def feed(row: Value, place: Value) -> Value:
+            entering = self.element(base, code.add(start, code.mul(row, stride)), slot.width)
+            own = self.load(slot, place)
+            if slot.width == 1:
+                return code.or_(code.shl(own, own.type(1)), code.zext(entering, own.type))
+            return code.shuffle(own, entering, [count, *range(count - 1)])
+
+        return feed
+
+    def element(self, base: Value, index: Value, width: int) -> Value:
+        """Word `index` of the slot at `base`, as a scalar."""
+        code = self.code
+        if width > 1:
+            kind = ir.IntType(IntType(width).container_bits)
+            return code.get(code.offset(base, index, kind), kind)
+        byte = code.get(code.offset(base, code.lshr(index, i64(3))), I8)
+        return code.trunc(code.lshr(byte, code.trunc(code.and_(index, i64(7)), I8)), I1)
 
     def load(self, slot: Slot, index: Value | None = None) -> Value:
         address = self.code.address(slot, index)
@@ -134,12 +170,7 @@ class Evaluator:
                 signed = word.op is Op.SIGN_EXTEND
                 return lanes.extend(args[0], word.args[0].width, width, signed=signed)
             case Op.CONCAT:
-                whole, position = lanes.const(width, 0), 0
-                for part, value in zip(word.args, args, strict=True):
-                    value = lanes.extend(value, part.width, width)
-                    whole = code.or_(whole, code.shl(value, lanes.const(width, position)))
-                    position += part.width
-                return whole
+                return lanes.concat(args, [part.width for part in word.args])
             case Op.NOT:
                 return code.xor(args[0], lanes.const(width, -1))
             case Op.MUX:

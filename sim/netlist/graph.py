@@ -1,7 +1,9 @@
 """A one-clock netlist of words: what the compiler and the Verilog exporter both read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from ...hdl.hop import Direction
 
@@ -49,8 +51,7 @@ class Register:
     init: int
 
 
-@dataclass(frozen=True)
-class Write:
+class Write(NamedTuple):
     address: Word
     data: Word
     enable: Word
@@ -122,6 +123,16 @@ class Module:
     grids: dict[str, Grid] = field(default_factory=dict)
     probes: list[tuple[str, Word]] = field(default_factory=list)
     names: dict[Word, str] = field(default_factory=dict)
+
+
+def cone(roots: Iterable[Word]) -> set[Word]:
+    """These words, and all that they are computed from within a cycle."""
+    found, pending = set(), list(roots)
+    while pending:
+        if (word := pending.pop()) not in found:
+            found.add(word)
+            pending += word.args
+    return found
 
 
 def const(width: int, number: int) -> Word:

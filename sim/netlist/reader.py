@@ -6,8 +6,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from .flatten import Bits, Cell, Flat, Wire
-from .graph import Grid, Memory, Module, Op, Port, Register, UnsupportedNetlistError, Word, Write
-from .graph import apply
+from .graph import (
+    Grid,
+    Memory,
+    Module,
+    Op,
+    Port,
+    Register,
+    UnsupportedNetlistError,
+    Word,
+    Write,
+    apply,
+)
 from .lift import Lifter
 
 _STATE = {"$dff", "$meminit_v2", "$memrd_v2", "$memwr_v2"}

@@ -8,7 +8,7 @@ for sizing change nothing, and a word has a wire only if it has a name or is use
 from collections import Counter
 from collections.abc import Iterator
 
-from ..sim.netlist.graph import Module, Op, Word
+from ..sim.netlist.graph import Module, Op, Word, cone
 
 _OPERATORS = {
     Op.AND: "&",
@@ -25,7 +25,9 @@ _WIRING = Op.CONST, Op.SLICE
 
 
 def literal(width: int, number: int) -> str:
-    return f"1'b{number}" if width == 1 else f"{width}'{f'd{number}' if number < 1024 else f'h{number:x}'}"
+    if width == 1:
+        return f"1'b{number}"
+    return f"{width}'d{number}" if number < 1024 else f"{width}'h{number:x}"
 
 
 class Logic:
@@ -33,18 +35,13 @@ class Logic:
 
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._uses = Counter[Word]()
         self._names: dict[Word, str] = {}
         self._read: Counter[str] = Counter()
         self.wires: list[tuple[int, str, str]] = []
-        pending = [*module.outputs.values(), *(r.next for r in module.registers.values())]
-        pending += [word for grid in module.grids.values() for word in grid.inputs.values()]
-        for memory in module.memories.values():
-            pending += [word for w in memory.writes for word in (w.address, w.data, w.enable)]
-        while pending:
-            self._uses[word := pending.pop()] += 1
-            if self._uses[word] == 1:
-                pending += word.args
+        roots = [*module.outputs.values(), *(r.next for r in module.registers.values())]
+        roots += [word for grid in module.grids.values() for word in grid.inputs.values()]
+        roots += [word for memory in module.memories.values() for w in memory.writes for word in w]
+        self._uses = Counter([*roots, *(arg for word in cone(roots) for arg in word.args)])
 
     def expression(self, word: Word, *, nested: bool = False) -> str:
         if self._has_wire(word):
@@ -58,7 +55,8 @@ class Logic:
             return
         if value.op is Op.MUX and self._uses[value] == 1 and value.args[1] is not target:
             select, high, low = value.args
-            yield f"{keyword}if ({self.expression(select)}) {target.name} <= {self.expression(high)};"
+            condition = self.expression(select)
+            yield f"{keyword}if ({condition}) {target.name} <= {self.expression(high)};"
             yield from self.updates(target, low, "else ")
         else:
             yield f"{keyword}{target.name} <= {self.expression(value)};"
@@ -85,7 +83,9 @@ class Logic:
             return self._bits(word.args[0], word.number + low, width)
         if word.op not in _SOURCES and word not in self._names:
             text = self._spelled_out(word)
-            self._names[word] = self._module.names.get(word, f"_{word.op.name.lower()}{len(self.wires)}")
+            self._names[word] = self._module.names.get(
+                word, f"_{word.op.name.lower()}{len(self.wires)}"
+            )
             self.wires.append((word.width, self._names[word], text))
         name = self._names.get(word, word.name)
         self._read[name] |= (1 << width) - 1 << low

@@ -39,7 +39,7 @@ def export_verilog(
     """Write `name.v`, whose top is `name_core`, and `name_tb.v`. Returns what `--json` prints."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise InputError(
-            f"--name must be a letter and then up to 63 letters, digits or underscores, not {name!r}"
+            f"--name must be a letter, then up to 63 letters, digits or underscores, not {name!r}"
         )
     design, _ = configure(**options)
     folder = Path(folder)
@@ -63,7 +63,10 @@ def export_verilog(
 
 def _design_text(design: Design, prefix: str) -> str:
     return _TEMPLATES.get_template("design.v.jinja").render(
-        prefix=prefix, design=design, top=netlist_of(AxiCore(design)), version=versions()["systolic"]
+        prefix=prefix,
+        design=design,
+        top=netlist_of(AxiCore(design)),
+        version=versions()["systolic"],
     )
 
 

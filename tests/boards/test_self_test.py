@@ -38,5 +38,5 @@ def test_one_flipped_bit_in_any_cell_fails_it_for_good():
         machine = Machine(program)
         assert lights_after(machine, 200 + row + col) == (1, 0)
         slot = machine.slots["array.partial_value"]
-        machine.state[slot.offset + (row * slot.strip + col) * slot.word_bits // 8] ^= 1 << col
+        machine.state[slot.offset + slot.cells.place(row, col) * slot.word_bits // 8] ^= 1 << col
         assert lights_after(machine, 500) == (0, 1)

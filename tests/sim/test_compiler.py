@@ -174,7 +174,9 @@ def test_random_logic_as_a_scalar(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_logic_as_lanes(seed):
     rows, cols = [(1, 1), (3, 2), (2, 9), (1, 3)][seed % 4]
-    assert_equal_to_amaranth(lambda: Wrapper(Grid("grid", lambda: RandomLogic(seed), rows, cols)), 25)
+    assert_equal_to_amaranth(
+        lambda: Wrapper(Grid("grid", lambda: RandomLogic(seed), rows, cols)), 25
+    )
 
 
 class Custom(wiring.Component):

@@ -1,0 +1,77 @@
+import json
+import re
+import subprocess
+
+import pytest
+
+from systolic.export.files import export_verilog
+
+DESIGNS = [
+    {"size": 1, "dtype": "int2", "max_k": 1},
+    {"size": 1, "dtype": "uint2,int3", "dataflow": "ws", "multiplier": "lut"},
+    {"size": "2x1", "dtype": "uint32", "dataflow": "ws"},
+    {"size": "3x5", "dtype": "uint12,int7", "multiplier": "lut"},
+    {"size": "5x3", "dtype": "int32", "dataflow": "ws", "multiplier": "lut"},
+    {"size": "2x9", "dtype": "int32,uint16"},
+    {"size": 8, "dtype": "uint8,int8"},
+    {"board": "icebreaker"},
+]
+
+
+def shell(folder, command):
+    return subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
+
+
+def icarus(folder):
+    return shell(folder, "iverilog -g2005 -Wall -o tb systolic.v systolic_tb.v && vvp tb")
+
+
+def test_one_module_for_each_block_at_any_size(cli, tmp_path):
+    def modules(size):
+        ran = cli("verilog", "-o", f"out/{size}", "--size", size, "--name", "mm", "--json")
+        report = json.loads(ran.stdout)
+        text = (tmp_path / report["design_file"]).read_text()
+        assert "\\" not in text and "/work" not in text and report["top"] == "mm_core"
+        return re.findall(r"^module (\w+)", text, re.MULTILINE)
+
+    names = modules(2)
+    assert names == modules(64) and all(name.startswith("mm_") for name in names)
+    assert {"mm_core", "mm_array", "mm_array_cell"} < set(names)
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("options", DESIGNS, ids=str)
+def test_icarus_and_verilators_lint(tmp_path, options):
+    export_verilog(tmp_path, **options)
+    ran = icarus(tmp_path)
+    assert (ran.returncode, ran.stderr) == (0, "") and "PASS" in ran.stdout
+    lint = shell(tmp_path, "verilator --lint-only -Wall --default-language 1364-2005 systolic.v")
+    assert (lint.returncode, lint.stderr) == (0, "")
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("options", DESIGNS[-3:], ids=str)
+def test_verilator(tmp_path, options):
+    export_verilog(tmp_path, **options)
+    build = "verilator --binary -j 0 --top-module systolic_tb systolic.v systolic_tb.v"
+    ran = shell(tmp_path, f"{build} && obj_dir/Vsystolic_tb")
+    assert ran.returncode == 0 and "PASS" in ran.stdout, ran.stderr
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("a_first ? 32'd0 : sum", "1'b0 ? 32'd0 : sum"),
+        ("~core_deskew_c_valid | m_axis_c_tready", "1'b1"),
+        ("assign m_axis_c_tvalid = core_deskew_c_valid", "assign m_axis_c_tvalid = 1'b0"),
+        ("assign m_axis_c_tlast = core_deskew_lasts_popped", "assign m_axis_c_tlast = 1'b0"),
+    ],
+)
+def test_the_testbench_catches_faults(tmp_path, right, wrong):
+    export_verilog(tmp_path, size=3)
+    text = (tmp_path / "systolic.v").read_text()
+    assert right in text
+    (tmp_path / "systolic.v").write_text(text.replace(right, wrong))
+    ran = icarus(tmp_path)
+    assert ran.returncode != 0 and "FAIL" in ran.stdout and "PASS" not in ran.stdout

@@ -112,6 +112,7 @@ class Ecp5(Family):
 
     # Inferred block RAM has no output register and stops near 145 MHz, so memories go in LUTs.
     synthesis_options = "-nowidelut -nobram"
+    placer_options = "--placer-heap-timingweight 30"
     nextpnr = "nextpnr-ecp5"
     bitstream_suffix = ".bit"
     resources: ClassVar = {

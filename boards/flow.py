@@ -7,6 +7,7 @@ import re
 import subprocess
 import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -14,12 +15,15 @@ from typing import NoReturn
 from ..hdl.design import Design, MultiplierKind
 from ..hdl.errors import InputError
 from .board import Board
-from .self_test import SelfTest
+from .self_test import SelfTest, tile_beats
 from .top import Top
 
 _TOOLS = "yosys", "nextpnr-ice40", "icepack", "nextpnr-ecp5", "ecppack"
+_TOOL_OUTPUT = "tools.log"
 _REPORTING = "--timing-allow-fail --report top.report"
 _BEFORE_SYNTHESIS = [
+    # Yosys 0.71 can confuse Amaranth's wire for lane 1, `values[1]`, with bit 1 of `values`.
+    "rename -hide w:*[[]*",
     # The core never reads a word on the cycle that it writes it, so no logic need cover for that.
     "setparam -set COLLISION_X_MASK 1'b1 t:$memrd_v2",
     # These flags are equal along each diagonal. Merged, they would be nets across the whole array.
@@ -58,28 +62,26 @@ def build(
     _check_limit(board, wanted_hz, "luts")
     if (least := _least_flip_flops(design)) > board.flip_flops:
         _refuse_size(board, design, "flip-flops", Usage(least, board.flip_flops))
+    design.require_k(tile_beats(design))
 
     stage("Elaborating")
     plan = platform.build(
         Top(board, pll, SelfTest(design)),
         do_build=False,
         script_after_read="\n".join(_BEFORE_SYNTHESIS),
+        script_after_synth="check -assert",
         synth_opts=family.synthesis_options,
         nextpnr_opts=f"--seed {seed} {_REPORTING} {family.placer_options}",
     )
     work = Path(plan.extract(folder / "work"))
     log = work / "top.tim"
     log.unlink(missing_ok=True)
-    stage("Synthesising, placing and routing")
-    scripts = Path(sysconfig.get_path("scripts"))
-    tools = {tool.upper().replace("-", "_"): str(scripts / f"yowasp-{tool}") for tool in _TOOLS}
-    command = ["sh", f"{plan.script}.sh"]
-    ran = subprocess.run(command, cwd=work, env=os.environ | tools, capture_output=True, text=True)
+    succeeded = _run_tools(work / f"{plan.script}.sh", log, stage)
 
     resources = _usage(board, log.read_text() if log.exists() else "")
-    if ran.returncode:
+    if not succeeded:
         if not resources:
-            raise RuntimeError(f"the tools failed in {work}:\n{ran.stderr}")
+            raise ChildProcessError(f"the FPGA tools failed: see {work / _TOOL_OUTPUT}")
         _refuse_size(board, design, *_fullest(resources))
     clocks = json.loads((work / "top.report").read_text())["fmax"]
     fmax_hz = min(clock["achieved"] for clock in clocks.values()) * 1e6
@@ -97,6 +99,27 @@ def build(
     bitstream = folder / f"{board.name}{family.bitstream_suffix}"
     (work / f"top{family.bitstream_suffix}").replace(bitstream)
     return Built(bitstream=bitstream, clock_hz=pll.output_hz, fmax_hz=fmax_hz, resources=resources)
+
+
+def _run_tools(script: Path, log: Path, stage: Callable[[str], None]) -> bool:
+    """Run Amaranth's build script, and say every second how far nextpnr's `log` shows it to be."""
+    folder = Path(sysconfig.get_path("scripts"))
+    tools = {tool.upper().replace("-", "_"): str(folder / f"yowasp-{tool}") for tool in _TOOLS}
+    with script.with_name(_TOOL_OUTPUT).open("w") as output:
+        process = subprocess.Popen(
+            ["sh", script.name],
+            cwd=script.parent,
+            env=os.environ | tools,
+            stdout=output,
+            stderr=output,
+        )
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(timeout=1) == 0
+        if not log.exists():
+            stage("Synthesising")
+        else:
+            stage("Routing" if "Routing.." in log.read_text() else "Placing")
 
 
 def _usage(board: Board, log: str) -> dict[str, Usage]:

@@ -7,13 +7,13 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 from ..hdl.core import Core
 from ..hdl.design import Design, IntType
-from ..hdl.pipeline import delay, register
+from ..hdl.pipeline import register
 
 _SUMS_PER_ROUND = 4
 
@@ -58,20 +58,12 @@ class _Pattern:
             state = _scramble(state, self.bits)
         return np.array(numbers, dtype=object).reshape(*self.periods[::-1], self.lanes)
 
-    def drive(self, m: Module, name: str, sink: Any, wait_cycles: int = 0) -> Signal:
-        """After a wait, offer a new beat on every cycle. Returns whether the wait is over.
-
-        It ignores `ready`: a core that stalls loses a beat, and so fails the test.
-        """
-        running = delay(m, f"{name}_running", 1, wait_cycles, reset=True)
-        ending = _count(m, f"{name}_round", math.prod(self.periods), running)
-        restart = Signal(name=f"{name}_restart", init=1)
-        m.d.sync += restart.eq(ending | ~running)
-        state = Signal(self.bits, name=f"{name}_state", reset_less=True)
-        m.d.sync += state.eq(Mux(restart, self.start, _scramble(state, self.bits)))
-        m.d.comb += sink.payload["values"].eq(state)
-        m.d.comb += sink.payload.keep.eq(-1)
-        return register(m, f"{name}_started", running, reset=True)
+    def drive(self, m: Module, name: str, sink: Any) -> None:
+        """Offer a new beat on every cycle, ready or not: a core that stalls fails the test."""
+        ending = _count(m, f"{name}_round", math.prod(self.periods), Const(1)).as_signed()
+        state = Signal(self.bits, name=f"{name}_state", init=self.start)
+        m.d.sync += state.eq(_scramble(state, self.bits) & ~ending | self.start & ending)
+        m.d.comb += sink.valid.eq(1), sink.payload["values"].eq(state), sink.payload.keep.eq(-1)
 
 
 def _count(m: Module, name: str, period: int, step: Value) -> Value:
@@ -79,8 +71,13 @@ def _count(m: Module, name: str, period: int, step: Value) -> Value:
     # Downwards to −1, so that the answer is the sign bit.
     left = Signal(range(-1, period), name=f"{name}_left", init=period - 2)
     with m.If(step):
-        m.d.sync += left.eq(Mux(left[-1], period - 2, left - 1))
+        m.d.sync += left.eq(left + (~left[-1].as_signed() | period - 1))
     return left[-1]
+
+
+def tile_beats(design: Design) -> int:
+    """The shortest tile that leaves no bubble. The design must be able to sum that many."""
+    return design.rows if design.weight_stationary else 2 * design.rows
 
 
 class SelfTest(wiring.Component):
@@ -96,13 +93,10 @@ class SelfTest(wiring.Component):
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        rows = design.rows
-        # The shortest tiles that leave no bubble, and up to three of them in a sum.
-        beats = rows if design.weight_stationary else 2 * rows
-        design.require_k(beats)
+        beats = tile_beats(design)
         tiles = min(design.max_k // beats, 3) if design.weight_stationary else 1
         periods = beats, tiles, _SUMS_PER_ROUND
-        self._a = _Pattern(design.a, rows, periods, seed=1)
+        self._a = _Pattern(design.a, design.rows, periods, seed=1)
         self._b = _Pattern(design.b, design.cols, (math.prod(periods),), seed=2)
         self._folded_bits = -(-design.sum.bits // 4)
         self._signature_bits = max(design.cols * self._folded_bits, 31)
@@ -111,7 +105,11 @@ class SelfTest(wiring.Component):
     def _expected_signature(self) -> int:
         design, a = self.design, self._a.values()
         b = self._b.values().reshape(*a.shape[:2], -1, design.cols)
-        tiles = a @ b[:, :, ::-1] if design.weight_stationary else a.swapaxes(2, 3) @ b
+        if design.weight_stationary:
+            # A's first tile goes by while the first weights load.
+            tiles = np.roll(a, -a[0, 0].size) @ b[:, :, ::-1]
+        else:
+            tiles = a.swapaxes(2, 3) @ b
         signature = 0
         for row in tiles.sum(axis=1).reshape(-1, design.cols):
             word = sum(
@@ -123,14 +121,13 @@ class SelfTest(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.core = core = Core(self.design)
-        loading_cycles = self.design.rows * self.design.weight_stationary
-        started = self._a.drive(m, "a", core.a, loading_cycles)
+        self._a.drive(m, "a", core.a)
+        self._b.drive(m, "b", core.b)
         beats, tiles, _ = self._a.periods
-        last = _count(m, "beat", beats, started)
-        m.d.comb += core.a.valid.eq(1), core.b.valid.eq(self._b.drive(m, "b", core.b))
+        last = _count(m, "beat", beats, core.a.ready)
         m.d.comb += core.a.payload.last.eq(last), core.c.ready.eq(1)
         if self.design.weight_stationary:
-            m.d.comb += core.a.payload.final.eq(_count(m, "tile", tiles, started & last))
+            m.d.comb += core.a.payload.final.eq(_count(m, "tile", tiles, core.a.ready & last))
 
         # Folded beside each column, so that the signature is small and its enable a short net.
         folds = (_fold(x, self.design.sum.bits) for x in core.c.payload["values"])

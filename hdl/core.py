@@ -59,30 +59,29 @@ class Core(wiring.Component):
         m.submodules.b_feeder = b_feeder = Feeder("b", design.cols, design.b, bias=design.b_bias)
         m.submodules.array = array = Array(design)
         for feeder, source, edge in (a_feeder, self.a, array.a), (b_feeder, self.b, array.b):
-            m.d.comb += feeder.values.eq(source.payload["values"])
-            m.d.comb += feeder.keep.eq(source.payload.keep)
+            m.d.comb += [
+                feeder.values.eq(source.payload["values"]),
+                feeder.keep.eq(source.payload.keep),
+                feeder.offered.eq(source.valid),
+                feeder.send.eq(source.valid & source.ready),
+            ]
             wiring.connect(m, feeder.skewed, edge.i)
 
         starting = Signal(init=1)
         with m.If(a_feeder.send):
             m.d.sync += starting.eq(self.a.payload.last)
-        m.d.comb += [
-            # An offered beat is steady, so taking it early is free and keeps `ready` off this net.
-            a_feeder.take.eq(self.a.valid),
-            a_feeder.send.eq(self.a.valid & self.a.ready),
-            a_feeder.flags.first.eq(a_feeder.send & starting),
-        ]
+        m.d.comb += a_feeder.flags.first.eq(a_feeder.send & starting)
 
         if design.weight_stationary:
             loaded = self._load_weights(m, b_feeder, array, swap=a_feeder.flags.first)
             deskew = self._accumulate(m, a_feeder, array, starting, loaded)
         else:
-            deskew = self._drain(m, a_feeder, b_feeder, array)
+            deskew = self._drain(m, a_feeder, array)
         m.submodules.deskew = deskew
         wiring.connect(m, deskew.c, wiring.flipped(self.c))
         return m
 
-    def _drain(self, m: Module, a_feeder: Feeder, b_feeder: Feeder, array: Array) -> Deskew:
+    def _drain(self, m: Module, a_feeder: Feeder, array: Array) -> Deskew:
         """Output-stationary control: pair A with B, and end a tile only when it can drain."""
         rows, ending = self.design.rows, self.a.payload.last
         lead_cycles = ENTRY_CYCLES + self.design.multiplier_cycles
@@ -100,8 +99,6 @@ class Core(wiring.Component):
             self.a.ready.eq(self.b.valid & allowed),
             self.b.ready.eq(self.a.valid & allowed),
             a_feeder.flags.last.eq(a_feeder.send & ending),
-            b_feeder.take.eq(self.b.valid),
-            b_feeder.send.eq(a_feeder.send),
             deskew.reserve.eq(draining[0]),
             deskew.push.eq(delay(m, "push", draining[0], lead_cycles, reset=True)),
             deskew.last.eq(delay(m, "last", draining == 1, lead_cycles)),
@@ -113,16 +110,7 @@ class Core(wiring.Component):
         """Shift B down the columns, behind the wave. Returns whether a whole tile is waiting."""
         rows = self.design.rows
         loaded = Signal()
-        # The feeder holds one beat early, so that `ready` need not wait to hear of a swap, and the
-        # enable of all its lanes comes straight from a register.
-        empty = Signal(init=1)
-        offered = named(m, "offered", ~empty | self.b.valid)
-        m.d.comb += [
-            self.b.ready.eq(empty),
-            feeder.take.eq(empty),
-            feeder.send.eq(offered & (~loaded | swap)),
-        ]
-        m.d.sync += empty.eq(~offered | feeder.send)
+        m.d.comb += self.b.ready.eq(~loaded | swap)
 
         # Beat n shifts only rows 0 to n: the wave of the last swap has not left the others.
         # `reach` follows a cycle behind, to keep its enable off the handshake's path.

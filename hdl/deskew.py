@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, signed
 from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -10,7 +10,7 @@ from .cell import element
 from .design import Design
 from .grid import Grid
 from .hop import Direction, Hop, hop
-from .pipeline import add, named
+from .pipeline import named
 from .streams import c_beat
 
 
@@ -122,7 +122,9 @@ class Deskew(wiring.Component):
         advance = named(m, "advance", ~self.c.valid | self.c.ready)
         pop = named(m, "pop", advance & ~backlog[-1])
         for level, up, down in (spare, pop, self.reserve), (backlog, columns.push.o.now, pop):
-            m.d.sync += level.eq(add(level, down.as_signed(), up))
+            # Both ways are worked out first, because `up` and `down` come from afar.
+            with m.If(up != down):
+                m.d.sync += level.eq(Mux(up, level + 1, level - 1))
         with m.If(advance):
             m.d.sync += self.c.valid.eq(pop)
 

@@ -59,15 +59,15 @@ class Feeder(wiring.Component):
         lane 1                   x1   y1
         lane 2                        x2   y2
 
-    `values` and `keep` are taken while `take` is high, and held otherwise, because an operand
-    that does not change costs no energy. The vector is marked valid once for each cycle that
-    `send` is high, in the lanes that it keeps; `sent` is `send` a cycle later. Each of `flags`
-    goes to all lanes.
+    `values` and `keep` are taken while they are `offered`, and held otherwise, because an operand
+    that does not change costs no energy. Only `send`, which marks the kept lanes valid, waits for
+    the handshake, so that `ready` drives no wide enable. `sent` is `send` a cycle later. Each of
+    `flags` goes to all lanes.
     """
 
     values: Signal
     keep: Signal
-    take: Signal
+    offered: Signal
     send: Signal
     sent: Signal
     flags: Any
@@ -85,7 +85,7 @@ class Feeder(wiring.Component):
             {
                 "values": In(lanes * kind.bits),
                 "keep": In(lanes),
-                "take": In(1),
+                "offered": In(1),
                 "send": In(1),
                 "sent": Out(1),
                 "flags": In(wiring.Signature({flag: Out(1) for flag in flags})),
@@ -97,9 +97,9 @@ class Feeder(wiring.Component):
         m = Module()
         m.submodules.intake = intake = self._intake
         m.submodules.skew = skew = self._skew
-        kept = register(m, "kept", self.keep, enable=self.take)
+        kept = register(m, "kept", self.keep, enable=self.offered)
         m.d.comb += [
-            intake.take.eq(self.take),
+            intake.take.eq(self.offered),
             intake.lane.i.value.eq(self.values),
             intake.lane.i.valid.eq(self.keep),
             skew.lane.i.value.eq(intake.lane.o.value),

@@ -39,7 +39,8 @@ def delay(m: Module, name: str, value: ValueLike, cycles: int, *, reset: bool = 
         return value
     line = Signal(cycles * len(value), name=f"{name}_delay", reset_less=not reset)
     m.d.sync += line.eq(Cat(value, line))
-    return Value.cast(line[-len(value) :])
+    oldest: Value = line[-len(value) :]
+    return oldest
 
 
 def add(x: Value, y: Value, carry: Value) -> Value:

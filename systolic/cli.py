@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import click
 from .hdl.errors import InputError
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from tqdm import tqdm
 
     from .operands import Operand
     from .result import Result
@@ -148,11 +148,13 @@ def build(output: Path | None, as_json: bool, **given: Any) -> None:
     from .bitstream import build_bitstream
     from .report import build_summary
 
-    with _progress() as progress:
-        task = progress.add_task("Starting", total=None)
-        report = build_bitstream(
-            output, stage=lambda stage: progress.update(task, description=stage), **given
-        )
+    with _progress(bar_format="{desc} [{elapsed}]") as bar:
+
+        def show(stage: str) -> None:
+            bar.set_description_str(stage, refresh=False)
+            bar.update()
+
+        report = build_bitstream(output, stage=show, **given)
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:
@@ -168,17 +170,11 @@ def _check_apart(inputs: tuple[Path, ...], outputs: list[Path | None]) -> None:
         taken.add(path.resolve())
 
 
-@contextmanager
-def _progress() -> Iterator["Progress"]:
-    from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
+def _progress(**options: Any) -> "tqdm":
+    """A bar on standard error, which shows only once the work has proved long."""
+    from tqdm import tqdm
 
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        yield bar
+    return tqdm(delay=2, leave=False, mininterval=0.5, miniters=0, **options)
 
 
 def _multiply(a: "Operand", b: "Operand", as_json: bool, **options: Any) -> "Result":
@@ -186,11 +182,11 @@ def _multiply(a: "Operand", b: "Operand", as_json: bool, **options: Any) -> "Res
     from .result import MismatchError
 
     try:
-        with _progress() as progress:
-            task = progress.add_task("Compiling", total=None)
+        with _progress(desc="Simulating", unit="MAC", unit_scale=True) as bar:
 
             def advance(done: int, total: int) -> None:
-                progress.update(task, description="Simulating", completed=done, total=total)
+                bar.total = total
+                bar.update(done - bar.n)
 
             return matmul(a, b, progress=advance, **options)
     except MismatchError as error:

@@ -1,6 +1,7 @@
 """Matrices in `.npy` and CSV files."""
 
 import csv
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +18,8 @@ MAX_TEXT_BYTES = 2**28
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 # A spreadsheet's failed cell, such as #N/A or #REF!, is not a comment.
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
-_NOT_A_HEADING = re.compile(r"na|n/a|null|none|true|false|[\W\d].*", re.IGNORECASE)
+_DATA = re.compile(r'^[\s"]*[-+.]?\d|[\d.][\s";,]*$')
+_NOT_A_HEADING = re.compile(r"na|n/a|null|none|true|false|[^\w\ufffd].*|\d.*", re.IGNORECASE)
 
 _Row = tuple[int, list[str]]
 
@@ -46,14 +48,12 @@ def _read_npy(path: Path, is_npy: bool) -> np.ndarray:
 def _read_text(path: Path, raw: bytes) -> np.ndarray:
     if len(raw) > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB of text: save it as .npy")
-    # Imported here, because only text needs it.
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(raw).best()
-    if text is None or "\0" in str(text):
+    # Only labels can hold other letters, so a legacy code page need not be known.
+    text = raw.decode(json.detect_encoding(raw), "replace")
+    if "\0" in text:
         raise InputError(f"{path} is neither a .npy file nor text")
     try:
-        rows, separator = _split(str(text))
+        rows, separator = _split(text)
     except csv.Error as error:
         raise InputError(f"{path} is not CSV: {error}") from None
     if not (rows := _without_labels(rows)):
@@ -66,7 +66,7 @@ def _read_text(path: Path, raw: bytes) -> np.ndarray:
                 f"{path} is ragged: line {line} has {len(cells)} values, "
                 f"and line {first_line} has {width}"
             )
-    if separator == ";" and "." in str(text):
+    if separator == ";" and "." in text:
         for line, col, cell in _cells(rows):
             if re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", cell.strip()):
                 raise InputError(
@@ -87,11 +87,9 @@ def _split(text: str) -> tuple[list[_Row], str]:
     """The cells of each line that has any, with its number, and the separator between them."""
     lines = enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), 1)
     kept = [(number, line) for number, line in lines if line.strip() and not _COMMENT.match(line)]
-    # The last line decides: unlike the first, it is never a title.
-    last = kept[-1][1].strip(" ") if kept else ""
-    separator = next((mark for mark in ";\t," if mark in last.rstrip(";\t")), " ")
-    if separator == "\t" and ",\t" in last:
-        separator = ","
+    # Lines that start or end with a number decide, because a title may hold any punctuation.
+    sample = " ".join(line.strip().rstrip(";,") for _, line in kept[-20:] if _DATA.search(line))
+    separator = next((mark for mark in (";", ",\t", "\t", ",") if mark in sample), " ")[0]
     rows = []
     for number, line in kept:
         if separator == " ":

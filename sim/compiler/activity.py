@@ -35,8 +35,12 @@ class _Ones:
             self._sums[counts.type] = self.code.zeroed(counts.type)
         self.code.increase(self._sums[counts.type], counts)
 
-    def sums(self) -> list[Value]:
-        return [self.code.get(variable, kind) for kind, variable in self._sums.items()]
+    def take(self) -> list[Value]:
+        """The partial sums, which start again from zero."""
+        sums = [self.code.get(variable, kind) for kind, variable in self._sums.items()]
+        for kind, variable in self._sums.items():
+            self.code.put(ir.Constant(kind, None), variable)
+        return sums
 
 
 class Toggles:
@@ -56,7 +60,7 @@ class Toggles:
 
     def close(self) -> None:
         """Add the cycle's counts to the totals, which stay vectors for Python to add up."""
-        for counts in self._ones.sums():
+        for counts in self._ones.take():
             words = getattr(counts.type, "count", 1)
             self.code.increase(self.code.counter(f"toggles.{self._block}.{words}", words), counts)
 
@@ -72,7 +76,7 @@ class Event:
 
     def close(self) -> None:
         code, count = self.code, i64(0)
-        for counts in self._ones.sums():
+        for counts in self._ones.take():
             count = code.add(count, code.total(counts))
         total, first, last = (
             code.counter(f"event.{self._name}.{part}") for part in ("count", "first", "last")

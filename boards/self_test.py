@@ -7,7 +7,18 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from amaranth import Cat, Const, Module, Signal, Value
+from amaranth import (
+    Cat,
+    ClockDomain,
+    ClockSignal,
+    Const,
+    DomainRenamer,
+    Module,
+    Mux,
+    ResetSignal,
+    Signal,
+    Value,
+)
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
@@ -59,10 +70,14 @@ class _Pattern:
         return np.array(numbers, dtype=object).reshape(*self.periods[::-1], self.lanes)
 
     def drive(self, m: Module, name: str, sink: Any) -> None:
-        """Offer a new beat on every cycle, ready or not: a core that stalls fails the test."""
-        ending = _count(m, f"{name}_round", math.prod(self.periods), Const(1)).as_signed()
-        state = Signal(self.bits, name=f"{name}_state", init=self.start)
-        m.d.sync += state.eq(_scramble(state, self.bits) & ~ending | self.start & ending)
+        """Offer a new beat on every cycle, from the second after reset.
+
+        It ignores `ready`, so a core that stalls loses a beat and fails the test.
+        """
+        restart = Signal(name=f"{name}_restart", init=1)
+        m.d.sync += restart.eq(_count(m, f"{name}_round", math.prod(self.periods), Const(1)))
+        state = Signal(self.bits, name=f"{name}_state", reset_less=True)
+        m.d.sync += state.eq(Mux(restart, self.start, _scramble(state, self.bits)))
         m.d.comb += sink.valid.eq(1), sink.payload["values"].eq(state), sink.payload.keep.eq(-1)
 
 
@@ -119,10 +134,21 @@ class SelfTest(wiring.Component):
         return int(signature)
 
     def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        m.submodules.core = core = Core(self.design)
+        m, core = Module(), Core(self.design)
         self._a.drive(m, "a", core.a)
         self._b.drive(m, "b", core.b)
+        # The patterns are too wide for a reset of their own, and take a cycle to start. Holding
+        # `valid` low for it would cost an enable as wide, so the rest stays in reset instead.
+        m.domains.late = ClockDomain(local=True)
+        waiting = Signal(init=1, reset_less=True)
+        m.d.sync += waiting.eq(ResetSignal())
+        m.d.comb += ClockSignal("late").eq(ClockSignal()), ResetSignal("late").eq(waiting)
+        m.submodules.check = DomainRenamer("late")(self._check(core))
+        return m
+
+    def _check(self, core: Core) -> Module:
+        m = Module()
+        m.submodules.core = core
         beats, tiles, _ = self._a.periods
         last = _count(m, "beat", beats, core.a.ready)
         m.d.comb += core.a.payload.last.eq(last), core.c.ready.eq(1)

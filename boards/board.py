@@ -48,9 +48,9 @@ BOARDS = {
             flip_flops=5280,
             pass_led=("led_g", 0),
             fail_led=("led_r", 0),
-            design=_int8_in_luts(6, 4, accumulator_rows=256),
-            clock_hz=60e6,
-            seed=1,
+            design=_int8_in_luts(6, 4, accumulator_rows=32),
+            clock_hz=69e6,
+            seed=3,
         ),
         Board(
             name="ulx3s-25f",
@@ -60,8 +60,8 @@ BOARDS = {
             pass_led=("led", 2),
             fail_led=("led", 0),
             design=_int8_in_luts(16, 8, accumulator_rows=16),
-            clock_hz=225e6,
-            seed=1,
+            clock_hz=662.5e6 / 3,
+            seed=2,
         ),
     ]
 }

@@ -112,7 +112,7 @@ class Ecp5(Family):
 
     # Inferred block RAM has no output register and stops near 145 MHz, so memories go in LUTs.
     synthesis_options = "-nowidelut -nobram"
-    placer_options = "--placer-heap-timingweight 30"
+    placer_options = "--placer-heap-timingweight 30 --tmg-ripup"
     nextpnr = "nextpnr-ecp5"
     bitstream_suffix = ".bit"
     resources: ClassVar = {

@@ -25,7 +25,7 @@ _BEFORE_SYNTHESIS = [
     # Yosys 0.71 can confuse Amaranth's wire for lane 1, `values[1]`, with bit 1 of `values`.
     "rename -hide w:*[[]*",
     # The core never reads a word on the cycle that it writes it, so no logic need cover for that.
-    "setparam -set COLLISION_X_MASK 1'b1 t:$memrd_v2",
+    "setparam -set COLLISION_X_MASK 1'b1 t:$memrd_v2 r:CLK_ENABLE>0 %i",
     # These flags are equal along each diagonal. Merged, they would be nets across the whole array.
     "setattr -set keep 1 *.array.*/w:a_first %a %ci1:+$dff[Q] t:$dff %i",
 ]
@@ -62,7 +62,8 @@ def build(
     _check_limit(board, wanted_hz, "luts")
     if (least := _least_flip_flops(design)) > board.flip_flops:
         _refuse_size(board, design, "flip-flops", Usage(least, board.flip_flops))
-    design.require_k(tile_beats(design))
+    if design.max_k < tile_beats(design):
+        raise InputError(f"the self-test of {design} needs --max-k {tile_beats(design)} or more")
 
     stage("Elaborating")
     plan = platform.build(

@@ -37,6 +37,10 @@ class IntType:
         """The room that one value takes on a bus or in memory: 1, 2, 4, 8… bytes."""
         return max(8, 1 << (self.bits - 1).bit_length())
 
+    def plus(self, bias: int) -> Self:
+        """The narrowest type that holds any value of this one with `bias` added."""
+        return self.holding(self.min + bias, self.max + bias)
+
     def wrap(self, bits: Any) -> Any:
         """The value of this type whose bits are the low ones of `bits`."""
         return (bits - self.min) % (1 << self.bits) + self.min
@@ -138,7 +142,7 @@ class Design:
     @property
     def biased_b(self) -> IntType:
         """The type in which B crosses the array."""
-        return IntType.holding(self.b.min + self.b_bias, self.b.max + self.b_bias)
+        return self.b.plus(self.b_bias)
 
     @property
     def multiplier_cycles(self) -> int:

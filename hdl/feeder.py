@@ -21,9 +21,9 @@ class _Intake(wiring.Component):
     take: Signal
     lane: Any
 
-    def __init__(self, kind: IntType, bias: int, biased: IntType) -> None:
+    def __init__(self, kind: IntType, bias: int) -> None:
         self.bias = bias
-        lane = Hop(Direction.SOUTH, element(kind), {"value": shape_of(biased)})
+        lane = Hop(Direction.SOUTH, element(kind), {"value": shape_of(kind.plus(bias))})
         super().__init__({"take": In(1), "lane": Out(lane)})
 
     def elaborate(self, platform: Any) -> Module:
@@ -76,10 +76,9 @@ class Feeder(wiring.Component):
     def __init__(
         self, name: str, lanes: int, kind: IntType, *, bias: int = 0, flags: tuple[str, ...] = ()
     ) -> None:
-        biased = IntType.holding(kind.min + bias, kind.max + bias)
-        fields = element(biased, *flags)
+        fields = element(kind.plus(bias), *flags)
         self._lanes = lanes
-        self._intake = Grid(f"{name}_intake", lambda: _Intake(kind, bias, biased), 1, lanes)
+        self._intake = Grid(f"{name}_intake", lambda: _Intake(kind, bias), 1, lanes)
         self._skew = Grid(f"{name}_skew", lambda: _Stage(fields), lanes, lanes, staircase=True)
         super().__init__(
             {

@@ -15,7 +15,8 @@ class Grid(wiring.Component):
 
     Each `Hop` of the cell is a port of the grid, with `i` feeding the first cell of every row or
     column and `o` coming from the last. Any other input of the cell goes to all cells alike.
-    A `staircase` is square, and column j has only its lowest j + 1 cells.
+    A `staircase` is a set of delay lines: it is square, column j has only its lowest j + 1 cells,
+    and a cell is nothing but a southward hop.
 
     A platform with `get_grid` builds the repetition itself. The simulator and the exporter do,
     and so elaborate one cell however many there are.

@@ -34,13 +34,12 @@ def register(
 
 def delay(m: Module, name: str, value: ValueLike, cycles: int, *, reset: bool = False) -> Value:
     """The bits of `value`, `cycles` later."""
-    value = Value.cast(value)
+    bits: Value = Value.cast(value)
     if cycles == 0:
-        return value
-    line = Signal(cycles * len(value), name=f"{name}_delay", reset_less=not reset)
-    m.d.sync += line.eq(Cat(value, line))
-    oldest: Value = line[-len(value) :]
-    return oldest
+        return bits
+    line = Signal(cycles * len(bits), name=f"{name}_delay", reset_less=not reset)
+    m.d.sync += line.eq(Cat(bits, line))
+    return line[-len(bits) :]
 
 
 def add(x: Value, y: Value, carry: Value) -> Value:

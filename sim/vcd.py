@@ -19,7 +19,7 @@ _ID_LENGTH = 4
 def check_trace(cells: int, cycles: int) -> None:
     if cells * cycles > MAX_TRACE_CELL_CYCLES:
         raise InputError(
-            f"--vcd would trace {cells * cycles:,} cell-cycles, and the limit is "
+            f"--vcd would trace {cells * cycles:,} cell-cycles or more, and the limit is "
             f"{MAX_TRACE_CELL_CYCLES:,}: trace a smaller job"
         )
 
@@ -59,8 +59,8 @@ class _Variables:
 class VcdWriter:
     """Call it after each cycle. Cell (i, j) of a grid is the scope `grid.cell_i_j`."""
 
-    def __init__(self, file: BinaryIO, machine: Machine, clock_hz: float) -> None:
-        self._file, self._machine = file, machine
+    def __init__(self, file: BinaryIO, machine: Machine, cells: int, clock_hz: float) -> None:
+        self._file, self._machine, self._cells = file, machine, cells
         self._half_period_ps = max(round(0.5e12 / clock_hz), 1)
         self._groups: dict[Role, list[_Variables]] = {Role.PORT: [], Role.REGISTER: []}
         scopes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
@@ -96,6 +96,7 @@ class VcdWriter:
         self._dump(Role.REGISTER)
 
     def __call__(self) -> None:
+        check_trace(self._cells, self._machine.cycle)
         edge_ps = 2 * self._half_period_ps * self._machine.cycle
         self._dump(Role.PORT)
         self._file.write(b"#%d\n0!\n#%d\n1!\n" % (edge_ps - self._half_period_ps, edge_ps))

@@ -58,7 +58,7 @@ def matmul(
 
     with ExitStack() as stack:
         if vcd is not None:
-            check_trace(design.cells, job.a.length)
+            check_trace(design.cells, job.least_cycles)
         if isinstance(vcd, str | os.PathLike):
             vcd = stack.enter_context(staged(Path(vcd)))
         started = time.perf_counter()
@@ -66,37 +66,39 @@ def matmul(
         compiled = time.perf_counter()
         watchers: list[Callable[[], None]] = [partial(watch, machine)] if watch else []
         if vcd is not None:
-            watchers.append(VcdWriter(vcd, machine, clock_hz))
+            watchers.append(VcdWriter(vcd, machine, design.cells, clock_hz))
         simulation.load(machine, job, pauses)
         simulation.finish(
             machine, job, watchers=watchers, progress=lambda macs: progress(macs, m * k * n)
         )
         simulated = time.perf_counter()
 
-    product = job.product()
-    with suppress(OverflowError):
-        product = product.astype(np.int64, copy=False)
-    macs, first_read = machine.event("macs"), min(machine.event(name).first for name in "ab")
-    result = Result(
-        product=product,
-        shape=(m, k, n),
-        design=design,
-        technology=technology,
-        clock_hz=clock_hz,
-        matches_numpy=np.array_equal(product, golden.product(a_integers, b_integers)),
-        macs=macs.count,
-        cycles=machine.event("c").last - first_read + 1,
-        compute_cycles=macs.span_cycles,
-        # What leaves a feeder on one cycle is in a cell on the next.
-        last_entry_cycle=machine.event("entries").last + 1 - macs.first,
-        events=Events.observed(machine),
-        toggles=machine.toggles,
-        compile_seconds=compiled - started,
-        simulate_seconds=simulated - compiled,
-    )
-    if not result.matches_numpy:
-        raise MismatchError(result)
-    return _scaled_back(result, a, b, a_scale, b_scale) if quantize else result
+        product = job.product()
+        with suppress(OverflowError):
+            product = product.astype(np.int64, copy=False)
+        macs, first_read = machine.event("macs"), min(machine.event(name).first for name in "ab")
+        result = Result(
+            product=product,
+            shape=(m, k, n),
+            design=design,
+            technology=technology,
+            clock_hz=clock_hz,
+            matches_numpy=np.array_equal(product, golden.product(a_integers, b_integers)),
+            macs=macs.count,
+            cycles=machine.event("c").last - first_read + 1,
+            compute_cycles=macs.span_cycles,
+            # What leaves a feeder on one cycle is in a cell on the next.
+            last_entry_cycle=machine.event("entries").last + 1 - macs.first,
+            events=Events.observed(machine),
+            toggles=machine.toggles,
+            compile_seconds=compiled - started,
+            simulate_seconds=simulated - compiled,
+        )
+        if not result.matches_numpy:
+            raise MismatchError(result)
+        if a_scale is None and b_scale is None:
+            return result
+        return _scaled_back(result, a, b, a_scale, b_scale)
 
 
 def _fitted(a: Operand, b: Operand, options: DesignOptions) -> Setup:
@@ -113,11 +115,13 @@ def _fitted(a: Operand, b: Operand, options: DesignOptions) -> Setup:
             design = replace(design, a=a.narrowest_type(), b=b.narrowest_type())
         if options.get("max_k") is None:
             design = replace(design, max_k=k)
-    driver.check_job(design, m, k, n)
     return Setup(design, clock_hz)
 
 
-def _scaled_back(result: Result, a: Operand, b: Operand, a_scale: float, b_scale: float) -> Result:
+def _scaled_back(
+    result: Result, a: Operand, b: Operand, a_scale: float | None, b_scale: float | None
+) -> Result:
+    a_scale, b_scale = (1.0 if scale is None else scale for scale in (a_scale, b_scale))
     with np.errstate(over="ignore", invalid="ignore"):
         product = result.product.astype(np.float64) * a_scale * b_scale
         true = a.values.astype(np.float64) @ b.values.astype(np.float64)

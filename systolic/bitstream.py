@@ -10,6 +10,7 @@ from .boards import flow
 from .boards.board import BOARDS, find_board
 from .hdl.errors import InputError, require_range
 from .options import DesignOptions, configure
+from .output import check_folder
 from .versions import versions
 
 
@@ -26,7 +27,8 @@ def build_bitstream(
     board, (design, wanted_hz) = find_board(name), configure(**options)
     seed = board.seed if seed is None else seed
     require_range("--seed", seed, 0, 2**31 - 1)
-    built = flow.build(board, design, wanted_hz, seed, Path(folder or f"build/{name}"), stage)
+    check_folder(folder := Path(folder or f"build/{name}"))
+    built = flow.build(board, design, wanted_hz, seed, folder, stage)
     return {
         "bitstream": str(built.bitstream),
         "board": name,

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that the others start quickly."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -78,6 +79,8 @@ def demo(files: tuple[Path, ...], step: bool, as_json: bool, **given: Any) -> No
     a, b = map(read_matrix, files) if files else map(Operand, "AB", demo.example(design))
 
     wave = demo.Wave() if demo.can_draw(design, a.values, b.values) and not as_json else None
+    if step and not wave:
+        raise InputError("--step needs a wave to show: no --json, and at most 8×8 cells")
     result = _multiply(a, b, as_json, watch=wave and wave.record, **options)
     if wave:
         _show(demo.matrices(A=a.values, B=b.values))
@@ -163,11 +166,11 @@ def build(output: Path | None, as_json: bool, **given: Any) -> None:
 
 
 def _check_apart(inputs: tuple[Path, ...], outputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs}
+    taken = {os.path.realpath(path) for path in inputs}
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if os.path.realpath(path) in taken:
             raise InputError(f"cannot write {path}: this command already uses that file")
-        taken.add(path.resolve())
+        taken.add(os.path.realpath(path))
 
 
 def _progress(**options: Any) -> "tqdm":

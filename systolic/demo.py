@@ -86,8 +86,15 @@ class _Picture:
         design = self.design
         table = Table(box=box.SQUARE, show_lines=True, header_style="")
         table.add_column(Text("A →   B ↓", "dim"), justify="right", vertical="middle")
+        # Steady from cycle to cycle, and within 80 columns.
+        width = min(7, 56 // design.cols - 3)
         for col in range(design.cols):
-            table.add_column(Text("\n").join(self._queue("b", col)), justify="center", min_width=7)
+            table.add_column(
+                Text("\n").join(self._queue("b", col)),
+                justify="center",
+                min_width=width,
+                overflow="fold",
+            )
         for row in range(design.rows):
             marks = [row == 0 and col == followed for col in range(design.cols)]
             cells = [
@@ -123,7 +130,7 @@ class _Picture:
             )
         else:
             total = _number(self.later["sum"][row, col], design.sum)
-        return Text.assemble(a, " × " if busy else "   ", b, (f"\n{total}", "" if busy else "dim"))
+        return Text.assemble(a, "×" if busy else " ", b, (f"\n{total}", "" if busy else "dim"))
 
     def _operand(self, side: str, name: str, row: int, col: int, *, followed: bool = False) -> Text:
         if not self.now[f"{name}_valid"][row, col]:

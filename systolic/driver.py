@@ -19,10 +19,6 @@ class Feed:
     beats: np.ndarray
     runs: np.ndarray
 
-    @property
-    def length(self) -> int:
-        return int(np.diff(self.runs).sum())
-
     def in_order(self) -> np.ndarray:
         return np.concatenate([self.beats[start:stop] for start, stop in self.runs])
 
@@ -38,6 +34,11 @@ class Job:
     c: np.ndarray
     # Which beat of `c` holds each row of the product, for each band of its columns.
     beat_of: np.ndarray
+
+    @property
+    def least_cycles(self) -> int:
+        """A stream moves one beat a cycle at most."""
+        return max(len(self.c), *(int(np.diff(feed.runs).sum()) for feed in (self.a, self.b)))
 
     def product(self) -> np.ndarray:
         words = self.c["values"][self.beat_of]
@@ -56,7 +57,7 @@ class Job:
         return beats
 
 
-def check_job(design: Design, m: int, k: int, n: int) -> None:
+def _check_job(design: Design, m: int, k: int, n: int) -> None:
     """Refuse a job that could overflow the design's sums, or the memory of the host."""
     design.require_k(k)
     rows, bands = design.rows, -(-n // design.cols)
@@ -80,7 +81,7 @@ def check_job(design: Design, m: int, k: int, n: int) -> None:
 
 def plan(design: Design, a: np.ndarray, b: np.ndarray) -> Job:
     """The streams that make the core compute A × B."""
-    check_job(design, len(a), len(b), b.shape[1])
+    _check_job(design, len(a), len(b), b.shape[1])
     return (_weight_stationary if design.weight_stationary else _output_stationary)(design, a, b)
 
 

@@ -17,7 +17,7 @@ from .operands import Operand
 MAX_TEXT_BYTES = 2**28
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 # A spreadsheet's failed cell, such as #N/A or #REF!, is not a comment.
-_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
+_COMMENT = re.compile(r"(^|\s)#(?!N/A|[A-Z/0]+[!?]).*")
 _DATA = re.compile(r'^[\s"]*[-+.]?\d|[\d.][\s";,]*$')
 _NOT_A_HEADING = re.compile(r"na|n/a|null|none|true|false|[^\w\ufffd].*|\d.*", re.IGNORECASE)
 
@@ -30,7 +30,7 @@ def read_matrix(path: Path) -> Operand:
             is_npy = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
             if is_npy or path.suffix.lower() == ".npy":
                 return Operand.checked(str(path), _read_npy(path, is_npy))
-            return Operand.checked(str(path), _read_text(path, file.read(MAX_TEXT_BYTES + 1)))
+            return Operand.checked(str(path), *_read_text(path, file.read(MAX_TEXT_BYTES + 1)))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
@@ -45,7 +45,8 @@ def _read_npy(path: Path, is_npy: bool) -> np.ndarray:
         raise InputError(f"{path} is damaged, or holds pickled objects: {error}") from None
 
 
-def _read_text(path: Path, raw: bytes) -> np.ndarray:
+def _read_text(path: Path, raw: bytes) -> tuple[np.ndarray, list[int]]:
+    """The matrix, and the line that each of its rows is on."""
     if len(raw) > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB of text: save it as .npy")
     # Only labels can hold other letters, so a legacy code page need not be known.
@@ -61,6 +62,8 @@ def _read_text(path: Path, raw: bytes) -> np.ndarray:
 
     first_line, width = rows[0][0], len(rows[0][1])
     for line, cells in rows:
+        if not cells:
+            raise InputError(f"{path}, line {line}: every value is missing")
         if len(cells) != width:
             raise InputError(
                 f"{path} is ragged: line {line} has {len(cells)} values, "
@@ -80,13 +83,14 @@ def _read_text(path: Path, raw: bytes) -> np.ndarray:
         problem = f"{cell!r} is not a number" if cell.strip() else "a value is missing"
         raise InputError(f"{path}, line {line}, column {col}: {problem}") from None
     whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
-    return values.astype(np.int64) if whole else values
+    return values.astype(np.int64) if whole else values, [line for line, _ in rows]
 
 
 def _split(text: str) -> tuple[list[_Row], str]:
-    """The cells of each line that has any, with its number, and the separator between them."""
+    """The cells of each line that is not blank, with its number, and the separator between them."""
     lines = enumerate(text.replace("\N{MINUS SIGN}", "-").splitlines(), 1)
-    kept = [(number, line) for number, line in lines if line.strip() and not _COMMENT.match(line)]
+    bare = ((number, _COMMENT.sub("", line)) for number, line in lines)
+    kept = [(number, line) for number, line in bare if line.strip()]
     # Lines that start or end with a number decide, because a title may hold any punctuation.
     sample = " ".join(line.strip().rstrip(";,") for _, line in kept[-20:] if _DATA.search(line))
     separator = next((mark for mark in (";", ",\t", "\t", ",") if mark in sample), " ")[0]
@@ -98,8 +102,10 @@ def _split(text: str) -> tuple[list[_Row], str]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         while cells and not cells[-1].strip():
             cells.pop()
-        if cells:
-            rows.append((number, cells))
+        rows.append((number, cells))
+    # Empty cells after the matrix are a spreadsheet's padding. Within it, they are missing values.
+    while rows and not rows[-1][1]:
+        rows.pop()
     return rows, separator
 
 
@@ -108,14 +114,20 @@ def _without_labels(rows: list[_Row]) -> list[_Row]:
     for start, (_, cells) in enumerate(rows):
         words = [cell.strip() for cell in cells if cell.strip()]
         is_title = not any(_is_number(word) or _NOT_A_HEADING.fullmatch(word) for word in words)
-        counts_from_zero = words == [str(col) for col in range(len(words))]
         body = rows[start + 1 :]
-        is_corner = not cells[0].strip() and (is_title or counts_from_zero)
-        if is_corner and body and all(row[0].strip() for _, row in body):
-            return [(line, row[1:]) for line, row in body]
+        if words and not cells[0].strip() and body and all(row for _, row in body):
+            index = [row[0].strip() for _, row in body]
+            # pandas numbers its columns and rows. With two columns or more, the header is proof.
+            numbered = _counts_up(words) and (len(words) > 1 or _counts_up(index))
+            if all(index) and (is_title or numbered):
+                return [(line, row[1:]) for line, row in body]
         if not is_title:
             return rows[start:]
     return []
+
+
+def _counts_up(words: list[str]) -> bool:
+    return words == [str(number) for number in range(len(words))]
 
 
 def _cells(rows: list[_Row]) -> Iterator[tuple[int, int, str]]:

@@ -1,5 +1,6 @@
 """From a user's matrix to integers that the design can hold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
@@ -18,9 +19,11 @@ class Operand:
 
     name: str
     values: np.ndarray
+    # Where each row is, in a text file.
+    lines: Sequence[int] = ()
 
     @classmethod
-    def checked(cls, name: str, matrix: ArrayLike) -> Self:
+    def checked(cls, name: str, matrix: ArrayLike, lines: Sequence[int] = ()) -> Self:
         if np.ma.is_masked(matrix):
             raise InputError(f"{name} has masked elements: fill them first")
         try:
@@ -34,7 +37,7 @@ class Operand:
         whole = values.dtype == object and all(isinstance(x, int | np.integer) for x in values.flat)
         if values.dtype.kind not in "biuf" and not whole:
             raise InputError(f"{name} must hold real numbers, not {values.dtype}")
-        operand = cls(name, values)
+        operand = cls(name, values, lines)
         if operand.is_float and not np.isfinite(values).all():
             operand._refuse(~np.isfinite(values), "is not a finite number")
         return operand
@@ -51,12 +54,12 @@ class Operand:
         fitting = (kind for kind in _AUTOMATIC_TYPES if kind.min <= low and high <= kind.max)
         return next(fitting, IntType(32, signed=low < 0))
 
-    def as_integers(self, kind: IntType, *, quantize: bool) -> tuple[np.ndarray, float]:
-        """Integers of that type, and the scale that turns them back into these values."""
+    def as_integers(self, kind: IntType, *, quantize: bool) -> tuple[np.ndarray, float | None]:
+        """Integers of that type and, if they are quantised, the scale that turns them back."""
         values = self.values
         if not self.is_float and kind.min <= int(values.min()) and int(values.max()) <= kind.max:
-            return values.astype(np.int64) if values.dtype == object else values, 1.0
-        if quantize:
+            return values.astype(np.int64) if values.dtype == object else values, None
+        if quantize and values.dtype != object:
             return self._quantized(kind)
         if not self.is_float:
             outside = (values < kind.min) | (values > kind.max)
@@ -75,6 +78,7 @@ class Operand:
         return np.rint(values / peak * kind.max).astype(np.int64), peak / kind.max
 
     def _refuse(self, wrong: np.ndarray, why: str) -> NoReturn:
-        row, col = np.unravel_index(wrong.argmax(), wrong.shape)
+        row, col = divmod(int(wrong.argmax()), wrong.shape[1])
         value = self.values[row, col]
-        raise InputError(f"{self.name}, row {row + 1}, column {col + 1}: {value} {why}")
+        place = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+        raise InputError(f"{self.name}, {place}, column {col + 1}: {value} {why}")

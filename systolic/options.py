@@ -1,8 +1,8 @@
 """The options that mean the same in every command and in the Python API."""
 
-import operator
 import re
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from .hdl.design import Design, IntType
@@ -16,7 +16,7 @@ class DesignOptions(TypedDict, total=False):
 
     size: int | str | tuple[int, int] | None
     dataflow: str | None
-    dtype: str | None
+    dtype: str | type | None
     max_k: int | None
     multiplier: str | None
     scratchpad: int | str | None
@@ -48,11 +48,13 @@ def configure(**options: Unpack[DesignOptions]) -> Setup:
         name: given[name] for name in ("dataflow", "multiplier") if name in given
     }
     if "max_k" in given:
-        fields["max_k"] = operator.index(given["max_k"])
+        max_k = given["max_k"]
+        fields["max_k"] = int(max_k) if isinstance(max_k, Integral) else max_k
     if "size" in given:
         fields["rows"], fields["cols"] = _size(given["size"])
     if "dtype" in given:
-        fields["a"], fields["b"] = _dtypes(str(given["dtype"]))
+        # A numpy type, such as np.int8, goes by its name.
+        fields["a"], fields["b"] = _dtypes(str(getattr(given["dtype"], "__name__", given["dtype"])))
     return Setup(replace(design, **fields), _hertz(given.get("clock", clock_hz)))
 
 

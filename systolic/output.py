@@ -1,5 +1,6 @@
 """Output files appear whole or not at all."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,15 @@ from typing import BinaryIO
 from .hdl.errors import InputError
 
 
+def check_folder(path: Path) -> None:
+    if path.exists() and not path.is_dir():
+        raise InputError(f"cannot write in {path}: it is not a folder")
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` if the block ends well, and otherwise vanishes."""
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
     try:

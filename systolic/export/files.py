@@ -13,7 +13,7 @@ from ..hdl.axi import AxiCore
 from ..hdl.design import Design
 from ..hdl.errors import InputError
 from ..options import DesignOptions, configure
-from ..output import staged
+from ..output import check_folder, staged
 from ..sim.netlist.elaborate import netlist_of
 from ..versions import versions
 from . import vectors
@@ -42,9 +42,7 @@ def export_verilog(
             f"--name must be a letter, then up to 63 letters, digits or underscores, not {name!r}"
         )
     design, _ = configure(**options)
-    folder = Path(folder)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"cannot write in {folder}: it is not a folder")
+    check_folder(folder := Path(folder))
     files = {
         folder / f"{name}.v": _design_text(design, name),
         folder / f"{name}_tb.v": _testbench_text(design, name),

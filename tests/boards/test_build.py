@@ -106,7 +106,7 @@ def test_a_small_bitstream_whose_netlist_passes_its_self_test(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"size": 2, "clock": "140MHz"}, r"misses timing.*--clock [\d.]+MHz would fit"),
+        ({"size": 1, "clock": "140MHz"}, r"misses timing.*--clock [\d.]+MHz would fit"),
         ({"size": 6}, r"does not fit.*--size 4x4 would fit"),
     ],
 )

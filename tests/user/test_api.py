@@ -53,6 +53,11 @@ def test_quantising_leaves_integers_and_zeros_alone():
     assert result.product.tolist() == [[0]] and result.quantization.a_scale == 1
 
 
+def test_quantising_integers_that_fit_keeps_the_exact_product():
+    result = systolic.matmul([[2**31 - 1]], [[2**31 - 3]], quantize=True, dtype=np.int32)
+    assert result.product.tolist() == [[(2**31 - 1) * (2**31 - 3)]] and not result.quantization
+
+
 def test_progress_ends_at_the_total():
     calls = []
     a = np.ones((700, 700), int)

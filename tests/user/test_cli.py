@@ -27,8 +27,13 @@ def test_the_demo_draws_the_wave_and_follows_a_pair(cli, options):
     for cycle, count in enumerate([1, 3, 6, 7, 6, 3, 1]):
         assert f"Cycle {cycle}: {count} multipl" in text
     meeting = text.split("Cycle 2")[1].split("Cycle 3")[0]
-    assert "A[0][0] = 1 and B[0][2] = 7 meet in cell (0, 2)" in meeting and "1 × 7" in meeting
+    assert "A[0][0] = 1 and B[0][2] = 7 meet in cell (0, 2)" in meeting and "1×7" in meeting
     assert " 90 " in text.split("Cycle 6")[1].split("C =")[0]
+
+
+def test_the_largest_wave_fits_a_narrow_terminal(cli):
+    rules = [line for line in cli("demo", "--size", 8).stdout.splitlines() if line.startswith("┌")]
+    assert len(rules) == 22 and all(line.count("┬") == 8 and line[-1] == "┐" for line in rules)
 
 
 def test_a_large_demo_is_the_bill_alone(cli):
@@ -94,9 +99,9 @@ def exit_status(monkeypatch, arguments):
         ("run wide.csv a.csv -o c.csv", "wide.csv is 1×3 and a.csv is 2×2"),
         ("run empty.csv a.csv -o c.csv", "empty.csv is empty"),
         ("run ragged.csv a.csv -o c.csv", "ragged.csv is ragged: line 2 has 1 values"),
-        ("run a.csv nan.csv -o c.csv --quantize", "nan.csv, row 2, column 1: nan"),
-        ("run a.csv half.csv -o c.csv", "half.csv, row 1, column 2: 2.5 is not an integer"),
-        ("run a.csv a.csv -o c.csv --dtype int8", "a.csv, row 2, column 2: 200 is outside int8"),
+        ("run a.csv nan.csv -o c.csv --quantize", "nan.csv, line 2, column 1: nan"),
+        ("run a.csv half.csv -o c.csv", "half.csv, line 1, column 2: 2.5 is not an integer"),
+        ("run a.csv a.csv -o c.csv --dtype int8", "a.csv, line 2, column 2: 200 is outside int8"),
         ("run a.csv a.csv -o c.csv --board icebreaker", "200 is outside int8"),
         ("run a.csv a.csv -o c.csv --max-k 1 --vcd w.vcd", "needs --max-k 2 (17-bit"),
         ("run a.csv missing.csv", "cannot read missing.csv"),
@@ -113,6 +118,8 @@ def exit_status(monkeypatch, arguments):
         ("run a.csv a.csv --clock 200", "--clock must look like"),
         ("run a.csv a.csv --output-stalls 1", "from 0 to 0.99"),
         ("run a.csv a.csv --bandwidth 4", "--bandwidth"),
+        ("demo --step --size 9", "--step needs a wave"),
+        ("build --board icebreaker -o c.csv", "not a folder"),
         ("demo a.csv", "two matrix files"),
         ("verilog -o out --name 1;x", "--name must be"),
         ("verilog -o c.csv", "not a folder"),

@@ -7,7 +7,8 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 WARMED := .venv/warmed
 
-.PHONY: setup demo test test-tools test-all lint verilog bitstream bench bench-simulation bench-boards
+.PHONY: setup demo test test-tools test-all lint verilog bitstream
+.PHONY: bench bench-simulation bench-engine bench-boards
 
 setup: $(WARMED)
 
@@ -50,10 +51,14 @@ bitstream: $(WARMED)
 # One after the other, even under -j: a timing needs the machine to itself.
 bench:
 	$(MAKE) bench-simulation
+	$(MAKE) bench-engine
 	$(MAKE) bench-boards
 
 bench-simulation: $(INSTALLED)
 	"$(BIN)/python" bench/simulation.py
+
+bench-engine: $(INSTALLED)
+	"$(BIN)/python" bench/engine.py
 
 bench-boards: $(WARMED)
 	"$(BIN)/python" bench/fpga.py

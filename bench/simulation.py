@@ -1,5 +1,6 @@
 """The compiled simulator, counting toggles, beside Verilator, counting nothing. One thread each."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -26,6 +27,7 @@ def command(*arguments: object, cache: str) -> tuple[float, float]:
     process = subprocess.Popen(
         [sys.executable, "-m", "systolic", *map(str, arguments)],
         stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
         # The second variable also empties the cache of the WebAssembly compiler that runs Yosys.
         env=os.environ | {"SYSTOLIC_CACHE_DIR": cache, "XDG_CACHE_HOME": cache},
     )
@@ -53,31 +55,32 @@ def starts() -> None:
     print(f"| Verilator builds the textbook array at 32×32 | {built:.1f} | | |")
 
 
-def rates() -> None:
+def rates(side: int) -> None:
     a, b = operands(512)
-    print("\n| 512³, int8 | Ours | Verilator, our Verilog | Ratio | Verilator, textbook | Ratio |")
-    print("|---|---|---|---|---|---|")
-    for side in 32, 64:
-        textbook = verilator.on_textbook(FOLDER / "textbook", side, 512**3 // side**2)
-        for dataflow in "os", "ws":
-            options = {"size": side, "dataflow": dataflow, "dtype": "int8", "max_k": 512}
-            peer = verilator.on_our_verilog(FOLDER / "ours", a, b, **options)
-            # In turn, so that all three meet the same load, and the best of each.
-            samples = []
-            for _ in range(REPEATS):
-                result = systolic.matmul(a, b, **options)
-                runs = (result.cycles, result.simulate_seconds), peer.run(), textbook.run()
-                samples.append([cycles * side**2 / seconds / 1e6 for cycles, seconds in runs])
-            ours, same, simpler = np.max(samples, axis=0)
-            print(
-                f"| {side}×{side}, {dataflow} | {ours:,.0f} | {same:,.0f} | {ours / same:.1f}× "
-                f"| {simpler:,.0f} | {ours / simpler:.1f}× |",
-                flush=True,
-            )
-    print("\nIn millions of cell-cycles a second.")
+    textbook = verilator.on_textbook(FOLDER / "textbook", side, 512**3 // side**2)
+    kinds = {"core": (verilator.on_our_core, 0), "engine": (verilator.on_our_engine, None)}
+    for (kind, (build, scratchpad)), dataflow in itertools.product(kinds.items(), ("os", "ws")):
+        options = {"size": side, "dataflow": dataflow, "scratchpad": scratchpad, "max_k": 512}
+        peer = build(FOLDER / "ours", a, b, **options)
+        # In turn, so that all three meet the same load, and the best of each.
+        samples = []
+        for _ in range(REPEATS):
+            result = systolic.matmul(a, b, **options)
+            runs = (result.cycles, result.simulate_seconds), peer.run(), textbook.run()
+            samples.append([cycles * side**2 / seconds / 1e6 for cycles, seconds in runs])
+        ours, same, simpler = np.max(samples, axis=0)
+        print(
+            f"| {side}×{side} {kind}, {dataflow} | {ours:,.0f} | {same:,.0f} | {ours / same:.1f}× "
+            f"| {simpler:,.0f} | {ours / simpler:.1f}× |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
     print(verilator.version())
     starts()
-    rates()
+    print("\nMillions of cell-cycles a second.\n")
+    print("| 512³, int8 | Ours | Verilator, our Verilog | Ratio | Verilator, textbook | Ratio |")
+    print("|---|---|---|---|---|---|")
+    for side in 32, 64:
+        rates(side)

@@ -1,19 +1,16 @@
 // Clocks the textbook array on random operands, and prints cycles and seconds.
 // Usage: textbook CYCLES
-#include <chrono>
-#include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <vector>
 
-#include "Vtop.h"
+#include "peer.h"
 
 int main(int, char** argv) {
   const long cycles = std::atol(argv[1]), tile = 512;
   Vtop top;
   std::vector<unsigned char> operands((tile + 1) * sizeof top.a);
   for (auto& byte : operands) byte = std::rand();
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = now();
   for (long cycle = 0; cycle < cycles; cycle++) {
     const long step = cycle % tile;
     std::memcpy(&top.a, &operands[step * sizeof top.a], sizeof top.a);
@@ -25,6 +22,5 @@ int main(int, char** argv) {
     top.clk = 1;
     top.eval();
   }
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  std::printf("%ld %f\n", cycles, elapsed.count());
+  report(cycles, start);
 }

@@ -1,4 +1,4 @@
-"""Verilator at full strength, as the peer: on our exported core, and on the textbook array."""
+"""Verilator at full strength, as the peer: on our exported designs, and on the textbook array."""
 
 import shutil
 import subprocess
@@ -8,9 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from systolic import driver
 from systolic.export import vectors
 from systolic.export.files import export_verilog
+from systolic.hdl.engine.registers import OFFSETS
 from systolic.options import configure
+from systolic.sim import golden
 
 HERE = Path(__file__).parent.resolve()
 NATIVE = "-O3 -march=native"
@@ -49,7 +52,7 @@ def on_textbook(folder: Path, side: int, cycles: int) -> Peer:
     return _build(folder, ["--top-module", "textbook_array", f"-GN={side}", *sources], cycles)
 
 
-def on_our_verilog(folder: Path, a: np.ndarray, b: np.ndarray, **options) -> Peer:
+def on_our_core(folder: Path, a: np.ndarray, b: np.ndarray, **options) -> Peer:
     export_verilog(folder, **options)
     design = configure(**options).design
     streams = vectors.streams(design, a, b)
@@ -62,7 +65,20 @@ def on_our_verilog(folder: Path, a: np.ndarray, b: np.ndarray, **options) -> Pee
                     word >>= bits
     flags = ["-CFLAGS", "-DHAS_TUSER"] * design.weight_stationary
     files = [folder / stream.name for stream in streams]
-    return _build(folder, [*flags, "systolic.v", str(HERE / "harness.cpp")], *files)
+    return _build(folder, [*flags, "systolic.v", str(HERE / "core.cpp")], *files)
+
+
+def on_our_engine(folder: Path, a: np.ndarray, b: np.ndarray, **options) -> Peer:
+    export_verilog(folder, **options)
+    command = driver.prepare(configure(**options).design, a, b, golden.Finish())
+    writes = [(OFFSETS[name], value) for name, value in driver.writes(command.registers)]
+    np.array(writes, np.uint32).tofile(folder / "writes")
+    command.memory.tofile(folder / "before")
+    product = golden.product(a, b).astype("<i4").view(np.uint8).ravel()
+    command.memory[command.registers["c_address"] :][: product.size] = product
+    command.memory.tofile(folder / "after")
+    files = [folder / name for name in ("writes", "before", "after")]
+    return _build(folder, ["systolic.v", str(HERE / "engine.cpp")], *files)
 
 
 def _port_bytes(bits: int) -> int:

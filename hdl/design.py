@@ -7,7 +7,13 @@ from typing import Any, Self
 from .errors import InputError, require_range
 
 MAX_SIDE = 256
-MAX_K = 2**32
+MAX_K = 2**32 - 1
+AXI_BUS_BYTES = 1, 2, 4, 8, 16, 32, 64, 128
+# Simulation allows a wider bus than AXI does.
+MAX_BUS_BYTES = 1024
+_MAX_STRIPES = 2**16
+# The K for which the default scratchpad holds four bands of A and two of B.
+_DEFAULT_K = 1024
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class IntType:
     def container_bits(self) -> int:
         """The room that one value takes on a bus or in memory: 1, 2, 4, 8… bytes."""
         return max(8, 1 << (self.bits - 1).bit_length())
+
+    @property
+    def container_bytes(self) -> int:
+        return self.container_bits // 8
 
     def plus(self, bias: int) -> Self:
         """The narrowest type that holds any value of this one with `bias` added."""
@@ -69,6 +79,9 @@ class Design:
     `accumulator_rows` is how many rows of A a weight-stationary core streams past one tile of B.
     It is raised to `rows`. Left at 0 it is 256, or twice `rows` if that is more, so that any
     M ≥ `rows` splits into blocks of at least `rows`.
+
+    With `scratchpad_bytes` it is an engine, whose main memory is `bus_bytes` wide. Without, it is
+    the bare core.
     """
 
     rows: int = 16
@@ -79,6 +92,8 @@ class Design:
     max_k: int = 65_536
     multiplier: MultiplierKind = MultiplierKind.PLAIN
     accumulator_rows: int = 0
+    scratchpad_bytes: int = 0
+    bus_bytes: int = 4
 
     def __post_init__(self) -> None:
         require_range("the number of rows", self.rows, 1, MAX_SIDE)
@@ -91,6 +106,18 @@ class Design:
             if (value := getattr(self, field)) not in list(choices):
                 raise InputError(f"{field} must be {' or '.join(choices)}, not {value!r}")
             object.__setattr__(self, field, choices(value))
+        if self.bus_bytes not in [1 << bits for bits in range(MAX_BUS_BYTES.bit_length())]:
+            raise InputError(f"bus_bytes must be a power of two up to {MAX_BUS_BYTES:,}")
+        if self.scratchpad_bytes:
+            least, most = (
+                stripes * self._stripe_bytes for stripes in (2 * self.rows, _MAX_STRIPES)
+            )
+            require_range(
+                f"the scratchpad's bytes, at {self.rows}×{self.cols},",
+                self.scratchpad_bytes,
+                least,
+                most,
+            )
 
     @property
     def cells(self) -> int:
@@ -103,7 +130,7 @@ class Design:
     @property
     def block_rows(self) -> int:
         """The most rows of C that are summed at a time."""
-        if not self.weight_stationary:
+        if self.scratchpad_bytes or not self.weight_stationary:
             return self.rows
         return max(self.accumulator_rows or max(256, 2 * self.rows), self.rows)
 
@@ -111,6 +138,13 @@ class Design:
         """Where a weight-stationary job's `m` rows are cut: evenly, so no block is left short."""
         blocks = -(-m // self.block_rows)
         return [block * m // blocks for block in range(blocks + 1)]
+
+    def least_cycles(self, m: int, k: int, n: int) -> int:
+        """What a job's tiles take if nothing holds them up, less filling and draining."""
+        rows, bands = self.rows, -(-n // self.cols)
+        if self.weight_stationary:
+            return bands * -(-k // rows) * max(m, rows)
+        return bands * -(-m // rows) * max(k, 2 * rows)
 
     def sum_of(self, products: int) -> IntType:
         """The narrowest type that holds every sum of that many products."""
@@ -150,11 +184,59 @@ class Design:
             return 0
         return 1 + (self.b_digits - 1).bit_length()
 
+    def core(self) -> Self:
+        """The bare core inside an engine."""
+        return replace(self, scratchpad_bytes=0, accumulator_rows=self.block_rows)
+
+    @property
+    def result(self) -> IntType:
+        """The type in which an engine stores raw sums, and reads biases."""
+        return IntType(max(32, IntType(self.sum.bits + (not self.sum.signed)).container_bits))
+
+    @property
+    def max_k_with_zero_points(self) -> int:
+        """Less its zero point, an operand can be as large as the whole span of its type."""
+        spans = (self.a.max - self.a.min) * (self.b.max - self.b.min)
+        return min(self.max_k, self.result.max // spans)
+
+    @property
+    def _stripe_bytes(self) -> int:
+        """The scratchpad's rows are shared out two to A for one to B."""
+        return 2 * self.rows * self.a.container_bytes + self.cols * self.b.container_bytes
+
+    @property
+    def a_tiles(self) -> int:
+        """The tiles of `rows` × `rows` elements of A that the scratchpad holds."""
+        return 2 * self.scratchpad_bytes // (self.rows * self._stripe_bytes)
+
+    @property
+    def b_tiles(self) -> int:
+        """The tiles of `rows` × `cols` elements of B that the scratchpad holds."""
+        return self.scratchpad_bytes // (self.rows * self._stripe_bytes)
+
+    @property
+    def default_bands(self) -> int:
+        """The bands of A that the engine keeps when a job names no blocking."""
+        return min(4, self.a_tiles)
+
+    @property
+    def default_scratchpad_bytes(self) -> int:
+        return 2 * -(-_DEFAULT_K // self.rows) * self.rows * self._stripe_bytes
+
+    @property
+    def default_bandwidth(self) -> int:
+        """Two rows of operands a cycle, which is also the most that results need."""
+        widest = max(self.rows * self.a.container_bytes, self.cols * self.b.container_bytes)
+        results = self.cols * self.result.container_bytes // 2
+        return min(IntType(max(2 * widest, results)).container_bits, MAX_BUS_BYTES)
+
     def __str__(self) -> str:
         dataflow = self.dataflow.name.lower().replace("_", "-")
         return (
             f"{self.rows}×{self.cols} {dataflow}, {self.a} × {self.b} → {self.sum}, "
             f"{self.multiplier} multiplier"
+            + f", {self.scratchpad_bytes / 1024:,.5g} KiB scratchpad"
+            * bool(self.scratchpad_bytes)
         )
 
     def to_dict(self) -> dict[str, object]:
@@ -167,7 +249,9 @@ class Design:
             "max_k": self.max_k,
             "multiplier": self.multiplier,
             "block_rows": self.block_rows,
-            "scratchpad": 0,
+            "scratchpad": self.scratchpad_bytes,
+            "bus_bytes": self.bus_bytes if self.scratchpad_bytes else None,
+            "accumulator_bytes": self.block_rows * self.cols * self.sum.bits // 8,
         }
 
     def require_k(self, k: int) -> None:
@@ -178,13 +262,13 @@ class Design:
                 f"{self.max_k:,}: it needs --max-k {k} ({self.sum_of(k).bits}-bit accumulators)"
             )
 
-    def canonical(self) -> Self:
-        """The one design that stands for all those with this gateware: `max_k` only sets widths."""
+    def rounded_up(self) -> Self:
+        """With the largest `max_k` that these widths allow, so that jobs can share machine code."""
         widths = self.sum, self.partial_sum
-        low, high = 1, self.max_k
+        low, high = self.max_k, MAX_K
         while low < high:
-            middle = (low + high) // 2
+            middle = (low + high + 1) // 2
             trial = replace(self, max_k=middle)
             same = (trial.sum, trial.partial_sum) == widths
-            low, high = (low, middle) if same else (middle + 1, high)
+            low, high = (middle, high) if same else (low, middle - 1)
         return replace(self, max_k=low)

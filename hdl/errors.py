@@ -7,4 +7,4 @@ class InputError(ValueError):
 
 def require_range(field: str, value: object, low: int, high: int) -> None:
     if not isinstance(value, int) or isinstance(value, bool) or not low <= value <= high:
-        raise InputError(f"{field} must be a whole number from {low} to {high:,}, not {value!r}")
+        raise InputError(f"{field} must be a whole number from {low:,} to {high:,}, not {value!r}")

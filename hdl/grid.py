@@ -40,7 +40,6 @@ class Grid(wiring.Component):
             for name, member in members.items()
             if member.is_signature and isinstance(member.signature, Hop)
         }
-        self.shared = [name for name in members if name not in self.hops]
         edges = {name: Out(link.edge(rows, cols)) for name, link in self.hops.items()}
         super().__init__(members | edges)
 
@@ -60,9 +59,14 @@ class Grid(wiring.Component):
             if not self.staircase or row + col >= self.rows - 1
         ]
         cells = {place: self.make_cell() for place in places[1:]} | {places[0]: self.cell}
+        ports = list(self.signature.flatten(self))
         for row, col in places:
             m.submodules[f"cell_{row}_{col}"] = cell = cells[row, col]
-            m.d.comb += [getattr(cell, name).eq(getattr(self, name)) for name in self.shared]
+            for (path, _, inner), (*_, outer) in zip(
+                cell.signature.flatten(cell), ports, strict=True
+            ):
+                if path[0] not in self.hops:
+                    m.d.comb += inner.eq(outer)
             for name, link in self.hops.items():
                 down, right = link.direction.value
                 lane = row if link.direction is Direction.EAST else col

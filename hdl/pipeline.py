@@ -53,6 +53,6 @@ def add(x: Value, y: Value, carry: Value) -> Value:
     return (above(Const(1), x) + above(carry, y)).shift_right(1)
 
 
-def probe(m: Module, event: str, flag: ValueLike) -> None:
-    """Have the simulator count one `event` on each cycle that `flag` is high. It costs no logic."""
-    named(m, f"probe__{event}", flag)
+def probe(m: Module, event: str, count: ValueLike) -> None:
+    """Have the simulator add `count` to `event` on each cycle. In a cell it must be one bit."""
+    named(m, f"probe__{event}", count)

@@ -10,33 +10,69 @@ from .technology import Technology
 LEAVES_OUT = "the clock tree, leakage, glitches, and the DRAM's own array"
 
 
+def job_cycles(machine: Machine, design: Design) -> int:
+    """From the first read, which for an engine is its request, to the last result."""
+    reads = ["bytes_in"] if design.scratchpad_bytes else ["a", "b"]
+    return machine.event("c").last - min(machine.event(name).first for name in reads) + 1
+
+
+def logic_toggles(machine: Machine) -> dict[str, int]:
+    """By block. The scratchpad's banks are left out, because their accesses have a price."""
+    return {block: n for block, n in machine.toggles.items() if not block.endswith("_banks")}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Events:
-    """Counts of elements. A hop is a valid operand moving from one cell to the next."""
+    """Counts of elements, but for `dram_bits`. A hop is a valid operand moving between cells."""
 
     a_reads: int
     b_reads: int
+    parameter_reads: int
     dram_writes: int
+    dram_bits: int
+    a_sram_reads: int
+    b_sram_reads: int
+    a_sram_writes: int
+    b_sram_writes: int
     a_hops: int
     b_hops: int
 
     @classmethod
-    def observed(cls, machine: Machine) -> Self:
-        a_reads, b_reads, writes, a_arrivals, b_arrivals = (
-            machine.event(name).count for name in ("a", "b", "c", "a_arrivals", "b_arrivals")
-        )
+    def observed(cls, machine: Machine, design: Design) -> Self:
+        def count(*events: str) -> int:
+            return sum(machine.event(event).count for event in events)
+
+        if design.scratchpad_bytes:
+            supply = "{}_sram_reads"
+            dram_bits = 8 * count("bytes_in", "bytes_out")
+        else:
+            supply = "{}"
+            dram_bits = count("a") * design.a.bits + count("b") * design.b.bits
+            dram_bits += count("c") * design.sum.bits
         # An operand's first arrival in a cell is from the feeder. Each later one is a hop.
+        hops = {f"{x}_hops": count(f"{x}_arrivals") - count(supply.format(x)) for x in "ab"}
+        sram = [f"{x}_sram_{access}" for x in "ab" for access in ("reads", "writes")]
         return cls(
-            a_reads=a_reads,
-            b_reads=b_reads,
-            dram_writes=writes,
-            a_hops=a_arrivals - a_reads,
-            b_hops=b_arrivals - b_reads,
+            a_reads=count("a"),
+            b_reads=count("b"),
+            parameter_reads=count("bias", "scale"),
+            dram_writes=count("c"),
+            dram_bits=dram_bits,
+            **{name: count(name) for name in sram},
+            **hops,
         )
 
     @property
     def dram_reads(self) -> int:
-        return self.a_reads + self.b_reads
+        return self.a_reads + self.b_reads + self.parameter_reads
+
+    @property
+    def sram_reads(self) -> int:
+        return self.a_sram_reads + self.b_sram_reads
+
+    @property
+    def sram_writes(self) -> int:
+        return self.a_sram_writes + self.b_sram_writes
 
     @property
     def hops(self) -> int:
@@ -58,14 +94,20 @@ class Energy:
 
     @classmethod
     def priced(cls, design: Design, technology: Technology, events: Events, toggles: int) -> Self:
-        read_bits = events.a_reads * design.a.bits + events.b_reads * design.b.bits
-        hop_bits = events.a_hops * design.a.bits + events.b_hops * design.biased_b.bits
-        reads_pj = read_bits * technology.dram_pj_per_bit
+        def bits(a: int, b: int) -> int:
+            return a * design.a.bits + b * design.b.bits
+
+        sram_reads = bits(events.a_sram_reads, events.b_sram_reads)
+        sram_writes = bits(events.a_sram_writes, events.b_sram_writes)
+        sram_pj_per_bit = technology.scratchpad_pj_per_bit(design)
+        hops = events.a_hops * design.a.bits + events.b_hops * design.biased_b.bits
         return cls(
-            dram=reads_pj + events.dram_writes * design.sum.bits * technology.dram_pj_per_bit,
-            sram=0.0,  # The bare core has no scratchpad.
+            dram=events.dram_bits * technology.dram_pj_per_bit,
+            sram=(sram_reads + sram_writes) * sram_pj_per_bit,
             cells=toggles * technology.toggle_pj(design),
-            operand_movement=reads_pj + hop_bits * technology.hop_pj_per_bit,
+            operand_movement=bits(events.a_reads, events.b_reads) * technology.dram_pj_per_bit
+            + sram_reads * sram_pj_per_bit
+            + hops * technology.hop_pj_per_bit,
         )
 
     @property

@@ -19,12 +19,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("SYSTOLIC_CACHE_DIR") or platformdirs.user_cache_dir("systolic"))
 
 
-def compiled_core(design: Design) -> Program:
-    return _compiled_core(design.canonical())
+def compiled(design: Design) -> Program:
+    return _compiled(design.rounded_up())
 
 
 @lru_cache(maxsize=32)
-def _compiled_core(design: Design) -> Program:
+def _compiled(design: Design) -> Program:
     key = hashlib.sha256(repr((design, _fingerprint())).encode()).hexdigest()
     path = cache_folder() / f"{key[:32]}.program"
     with suppress(OSError, ValueError):
@@ -32,9 +32,10 @@ def _compiled_core(design: Design) -> Program:
 
     # Imported here, so that a warm start does not pay for Amaranth.
     from ..hdl.core import Core
+    from ..hdl.engine.top import Engine
     from .compiler.generate import compile_component
 
-    program = compile_component(Core(design))
+    program = compile_component(Engine(design) if design.scratchpad_bytes else Core(design))
     # A cache that cannot be written only costs time.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,14 @@
 """The golden model: what the machine must compute, and when. It shares no logic with the RTL."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
-from ..hdl.design import Design, IntType
+from ..hdl.design import INT8, Design, IntType
 from .integers import array_type
 
-_FLOAT64_BITS = 53
+_FLOAT32_BITS, _FLOAT64_BITS = 24, 53
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -16,7 +17,7 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     Floating point is exact while every sum stays below 2⁵³, and BLAS is a hundred times as fast as
     numpy's integer loop. So the operands are cut into limbs that are small enough for that.
     """
-    a_bits, b_bits = (max(-int(x.min()), int(x.max()), 1).bit_length() for x in (a, b))
+    a_bits, b_bits = _bits(a), _bits(b)
     sum_bits = a_bits + b_bits + len(b).bit_length()
     room = _FLOAT64_BITS - len(b).bit_length()
     if a_bits + b_bits <= room:
@@ -34,6 +35,51 @@ def _limbs(matrix: np.ndarray, bits: int, step: int) -> list[tuple[int, np.ndarr
     wide = matrix.astype(np.int64)
     sign, magnitude = np.sign(wide).astype(np.float64), np.abs(wide)
     return [(low, sign * (magnitude >> low & (1 << step) - 1)) for low in range(0, bits, step)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finish:
+    """What an engine's output stage does to a product. The defaults do nothing.
+
+    `bias` (integers) and `scale` (float32) have a value for each column. With a scale, each sum is
+    multiplied by it exactly, rounded with ties to even, moved by `c_zero` and saturated to int8.
+    """
+
+    a_zero: int = 0
+    b_zero: int = 0
+    bias: np.ndarray | None = None
+    scale: np.ndarray | None = None
+    c_zero: int = 0
+    relu: bool = False
+
+
+def finished_product(a: np.ndarray, b: np.ndarray, finish: Finish) -> np.ndarray:
+    a, b = (x.astype(np.int64) - z if z else x for x, z in ((a, finish.a_zero), (b, finish.b_zero)))
+    sums = product(a, b)
+    if finish.bias is not None:
+        sums = _as_wide_as(sums, _bits(sums, finish.bias) + 2) + finish.bias
+    if finish.scale is not None:
+        sums = _scaled(sums, finish.scale)
+    if finish.relu:
+        sums = np.maximum(sums, 0)
+    return sums if finish.scale is None else np.clip(sums + finish.c_zero, INT8.min, INT8.max)
+
+
+def _scaled(sums: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Rounded to even, where that is small enough to matter to an int8."""
+    if _bits(sums) + _FLOAT32_BITS <= _FLOAT64_BITS:
+        return np.asarray(np.rint(np.clip(sums.astype(np.float64) * scale, -512, 512)), np.int64)
+    exact = sums.astype(object) * np.array([Fraction(float(factor)) for factor in scale])
+    return np.asarray(np.frompyfunc(round, 1, 1)(np.clip(exact, -512, 512)), np.int64)
+
+
+def _bits(*arrays: np.ndarray) -> int:
+    """Of the largest magnitude."""
+    return max(max(-int(x.min()), int(x.max()), 1).bit_length() for x in arrays)
+
+
+def _as_wide_as(numbers: np.ndarray, bits: int) -> np.ndarray:
+    return numbers.astype(array_type(IntType(bits)))
 
 
 @dataclass(frozen=True)

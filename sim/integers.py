@@ -26,7 +26,7 @@ def from_bytes(words: np.ndarray, kind: IntType) -> np.ndarray:
 
 def to_bytes(numbers: np.ndarray, kind: IntType) -> np.ndarray:
     """The bytes of each number's container, along a new last axis."""
-    size = kind.container_bits // 8
+    size = kind.container_bytes
     if size <= 8 and numbers.dtype != object:
         return numbers.astype(f"<u{size}", order="C")[..., None].view(np.uint8)
     raw = b"".join((int(n) % 256**size).to_bytes(size, "little") for n in numbers.flat)

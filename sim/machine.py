@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..hdl.design import IntType
-from .compiler.layout import CACHE_LINE, Slot
+from .compiler.layout import CACHE_LINE, Role, Slot
 from .compiler.program import Program
 from .integers import from_bytes
 
@@ -50,6 +50,12 @@ class Machine:
         places = slot.cells.place(*np.indices((slot.cells.rows, slot.cells.cols)))
         return from_bytes(slot.words(self.state)[places], IntType(slot.width, signed=False))
 
+    def port(self, name: str) -> int:
+        """A port of one lane, unsigned."""
+        slot = self.slots[name]
+        raw = self.state[slot.offset : slot.offset + slot.row_bytes]
+        return int.from_bytes(raw.data, "little") % (1 << slot.width)
+
     def set(self, port: str, *lanes: int) -> None:
         self._write(self.slots[port], [value % (1 << self.slots[port].width) for value in lanes])
 
@@ -70,17 +76,18 @@ class Machine:
         self._counter("cycle")[0] += 1
 
     def reset(self) -> None:
-        """Reset the design for one cycle, and drop whatever its streams were to carry."""
+        """Reset the design for one cycle, and with it its streams or its bus."""
         for name in self.slots:
-            if name.startswith("stream."):
-                self._counter(name)[0] = 0
-                self.set(f"{name.split('.')[1]}_valid", 0)
+            if name.startswith(("stream.", "queue.")):
+                self._counter(name)[:] = 0
+            elif name.endswith("valid") and self.slots[name].role is Role.PORT:
+                self.set(name, 0)
         self.set("rst", 1)
         self.step()
         self.set("rst", 0)
 
     def run(self, cycles: int) -> None:
-        """Drive the streams for that many cycles, or until all that is collected has come."""
+        """For that many cycles, or until all that is collected has come, or `irq` is high."""
         self._run(self._address, cycles)
 
     def feed(self, stream: str, beats: np.ndarray, runs: np.ndarray) -> None:
@@ -107,6 +114,15 @@ class Machine:
         self._counter(f"stream.{stream}.{start}")[0] = array.ctypes.data
         self._counter(f"stream.{stream}.{end}")[0] = array.ctypes.data + array.nbytes
 
+    def attach(self, memory: np.ndarray, bandwidth: int, latency_cycles: int) -> None:
+        """Make these bytes an engine's main memory, from address 0."""
+        if memory.dtype != np.uint8 or not (memory.flags.c_contiguous and memory.flags.writeable):
+            raise TypeError("main memory must be a contiguous, writeable array of bytes")
+        self._buffers.append(memory)
+        settings = {"start": memory.ctypes.data, "size": memory.size}
+        for name, value in (settings | {"bandwidth": bandwidth, "latency": latency_cycles}).items():
+            self._counter(f"memory.{name}")[0] = value
+
     def pause(self, stream: str, probability: float, seed: int) -> None:
         """Make our end of the stream wait, at random, on that share of cycles."""
         self._counter(f"stream.{stream}.pause")[0] = int(probability * 2**32)
@@ -121,12 +137,14 @@ class Machine:
         return int(self._counter("cycle")[0])
 
     @property
-    def beats_moved(self) -> int:
-        """On all streams together."""
-        return int(self._counter("beats")[0])
+    def work_done(self) -> int:
+        """Grows with every beat on a stream or bus, and with every multiply."""
+        return int(self._counter("beats")[0]) + self.event("macs").count
 
     def event(self, name: str) -> Occurrences:
-        """A probe in the gateware, or the elements that crossed the stream of that name."""
+        """A probe in the gateware, or the elements that crossed a stream. Else it never happens."""
+        if f"event.{name}.count" not in self.slots:
+            return Occurrences(0, 0, 0)
         parts = "count", "first", "last"
         return Occurrences(*(int(self._counter(f"event.{name}.{part}")[0]) for part in parts))
 

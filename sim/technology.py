@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..hdl.design import Design
 from ..hdl.errors import InputError
 
@@ -22,10 +24,18 @@ REFERENCE_TOGGLES_PER_MAC = {8: 14.9, 32: 62.95}
 class Technology:
     name: str
     dram_pj_per_bit: float
+    # By the memory's size in KiB, rising.
+    sram_pj_per_bit: dict[int, float]
     hop_pj_per_bit: float
     int8_mac_pj: float
     int32_mac_pj: float
     assumptions: tuple[str, ...] = ()
+
+    def scratchpad_pj_per_bit(self, design: Design) -> float:
+        """A power law between the nearest sizes that have a price, and level beyond them."""
+        sizes, prices = np.log(list(self.sram_pj_per_bit.items())).T
+        size = math.log(max(design.scratchpad_bytes, 1) / 1024)
+        return math.exp(np.interp(size, sizes, prices))
 
     def toggle_pj(self, design: Design) -> float:
         """A toggle stands for the logic behind it too, and a wider multiplier has more of that.
@@ -53,6 +63,10 @@ def load_technology(source: str | os.PathLike[str]) -> Technology:
     assumptions = table.pop("assumptions", [])
     if not isinstance(assumptions, list) or not all(isinstance(a, str) for a in assumptions):
         raise InputError(f"{name}: assumptions must be a list of strings")
+    sizes = table.pop("sram_pj_per_bit", None)
+    if not (isinstance(sizes, dict) and sizes and all(s.isdecimal() and int(s) for s in sizes)):
+        raise InputError(f"{name}: sram_pj_per_bit must give prices by KiB, as {{ 8 = 0.16 }}")
+    sram = {int(s): _price(name, f"sram_pj_per_bit.{s}", sizes[s]) for s in sorted(sizes, key=int)}
     if isinstance(table.get("mac_pj"), dict):
         table |= {f"mac_pj.{width}": pj for width, pj in table.pop("mac_pj").items()}
     keys = {
@@ -64,7 +78,7 @@ def load_technology(source: str | os.PathLike[str]) -> Technology:
     if unknown := sorted(table.keys() - keys.keys()):
         raise InputError(f"{name}: unknown key {unknown[0]!r}; the prices are {', '.join(keys)}")
     prices = {field: _price(name, key, table.get(key)) for key, field in keys.items()}
-    return Technology(name=name, assumptions=tuple(assumptions), **prices)
+    return Technology(name=name, assumptions=tuple(assumptions), sram_pj_per_bit=sram, **prices)
 
 
 def _price(name: str, key: str, value: Any) -> float:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -12,18 +12,22 @@ from typing import BinaryIO, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import driver, simulation
+from . import driver, tiling
+from .finishing import checked_finish
+from .hdl.design import Design
+from .hdl.engine.registers import COUNTERS
 from .hdl.errors import InputError
 from .operands import Operand
-from .options import DesignOptions, Setup, configure
+from .options import DesignOptions, configure, require_engine
 from .output import staged
-from .result import MismatchError, Quantization, Result
+from .result import EngineReport, MismatchError, Quantization, Result
 from .sim import golden
-from .sim.bill import Events
-from .sim.cache import compiled_core
+from .sim.bill import Events, job_cycles, logic_toggles
+from .sim.cache import compiled
 from .sim.machine import Machine
 from .sim.technology import load_technology
 from .sim.vcd import VcdWriter, check_trace
+from .simulation import Simulation, Surroundings
 
 
 def matmul(
@@ -32,6 +36,12 @@ def matmul(
     *,
     tech: str | os.PathLike[str] = "45nm",
     quantize: bool = False,
+    latency: int = 0,
+    overlap: bool = True,
+    zero_points: Sequence[int] = (0, 0),
+    bias: ArrayLike | Operand | None = None,
+    scale: ArrayLike | Operand | None = None,
+    relu: bool = False,
     input_gaps: float = 0,
     output_stalls: float = 0,
     seed: int = 0,
@@ -49,50 +59,72 @@ def matmul(
     is not numpy's.
     """
     a, b = (x if isinstance(x, Operand) else Operand.checked(n, x) for n, x in (("A", a), ("B", b)))
-    (m, k), n = a.values.shape, b.values.shape[1]
-    design, clock_hz = _fitted(a, b, options)
-    technology, pauses = load_technology(tech), simulation.Pauses(input_gaps, output_stalls, seed)
+    m, k, n = shape = _shape(a, b)
+    needs = Design(a=a.narrowest_type(), b=b.narrowest_type(), max_k=k)
+    design, clock_hz, bandwidth = configure(needs, **options)
+    if any(zero_points[:2]) and not (options.get("max_k") or options.get("board")):
+        # Zero points can make the sums up to four times as large.
+        while design.max_k_with_zero_points < k:
+            design = replace(design, max_k=2 * design.max_k)
+    technology = load_technology(tech)
+    surroundings = Surroundings(
+        bandwidth=bandwidth,
+        latency_cycles=latency,
+        input_gaps=input_gaps,
+        output_stalls=output_stalls,
+        seed=seed,
+    )
+    finishing = {"zero_points": any(zero_points), "relu": relu}
+    finishing |= {"bias": bias is not None, "scale": scale is not None}
+    require_engine(design, latency=latency, no_overlap=not overlap, **finishing)
+    if quantize and any(finishing.values()):
+        raise InputError("--quantize cannot go with the output stage, which works on integers")
+    finish = checked_finish(design, n, bias=bias, scale=scale, zero_points=zero_points, relu=relu)
     a_integers, a_scale = a.as_integers(design.a, quantize=quantize)
     b_integers, b_scale = b.as_integers(design.b, quantize=quantize)
-    job = driver.plan(design, a_integers, b_integers)
+    job = (
+        driver.prepare(design, a_integers, b_integers, finish, overlap=overlap)
+        if design.scratchpad_bytes
+        else tiling.plan(design, a_integers, b_integers)
+    )
 
     with ExitStack() as stack:
         if vcd is not None:
-            check_trace(design.cells, job.least_cycles)
+            check_trace(design.cells, design.least_cycles(*shape))
         if isinstance(vcd, str | os.PathLike):
             vcd = stack.enter_context(staged(Path(vcd)))
         started = time.perf_counter()
-        machine = Machine(compiled_core(design))
-        compiled = time.perf_counter()
+        machine = Machine(compiled(design))
+        loaded = time.perf_counter()
         watchers: list[Callable[[], None]] = [partial(watch, machine)] if watch else []
         if vcd is not None:
             watchers.append(VcdWriter(vcd, machine, design.cells, clock_hz))
-        simulation.load(machine, job, pauses)
-        simulation.finish(
-            machine, job, watchers=watchers, progress=lambda macs: progress(macs, m * k * n)
-        )
+        simulation = Simulation(machine, design, watchers, lambda macs: progress(macs, m * k * n))
+        simulation.run(job, surroundings)
         simulated = time.perf_counter()
 
         product = job.product()
         with suppress(OverflowError):
             product = product.astype(np.int64, copy=False)
-        macs, first_read = machine.event("macs"), min(machine.event(name).first for name in "ab")
+        expected = golden.finished_product(a_integers, b_integers, finish)
+        macs = machine.event("macs")
         result = Result(
             product=product,
-            shape=(m, k, n),
+            shape=shape,
             design=design,
             technology=technology,
             clock_hz=clock_hz,
-            matches_numpy=np.array_equal(product, golden.product(a_integers, b_integers)),
+            matches_numpy=np.array_equal(product, expected),
             macs=macs.count,
-            cycles=machine.event("c").last - first_read + 1,
+            cycles=job_cycles(machine, design),
             compute_cycles=macs.span_cycles,
             # What leaves a feeder on one cycle is in a cell on the next.
             last_entry_cycle=machine.event("entries").last + 1 - macs.first,
-            events=Events.observed(machine),
-            toggles=machine.toggles,
-            compile_seconds=compiled - started,
-            simulate_seconds=simulated - compiled,
+            events=Events.observed(machine, design),
+            toggles=logic_toggles(machine),
+            engine=_engine_report(machine, job, surroundings, overlap),
+            compile_seconds=loaded - started,
+            simulate_seconds=simulated - loaded,
         )
         if not result.matches_numpy:
             raise MismatchError(result)
@@ -101,21 +133,30 @@ def matmul(
         return _scaled_back(result, a, b, a_scale, b_scale)
 
 
-def _fitted(a: Operand, b: Operand, options: DesignOptions) -> Setup:
-    """The design that the options ask for, with whatever they leave open sized for this job."""
+def _shape(a: Operand, b: Operand) -> tuple[int, int, int]:
     (m, k), (inner, n) = a.values.shape, b.values.shape
     if k != inner:
         raise InputError(
             f"{a.name} is {m}×{k} and {b.name} is {inner}×{n}: "
             f"the first has {k} columns, so the second needs {k} rows"
         )
-    design, clock_hz = configure(**options)
-    if options.get("board") is None:
-        if options.get("dtype") is None:
-            design = replace(design, a=a.narrowest_type(), b=b.narrowest_type())
-        if options.get("max_k") is None:
-            design = replace(design, max_k=k)
-    return Setup(design, clock_hz)
+    return m, k, n
+
+
+def _engine_report(
+    machine: Machine, job: tiling.Job | driver.Command, surroundings: Surroundings, overlap: bool
+) -> EngineReport | None:
+    if isinstance(job, tiling.Job):
+        return None
+    return EngineReport(
+        bandwidth=surroundings.bandwidth,
+        latency=surroundings.latency_cycles,
+        overlap=overlap,
+        keeps=("b" if job.blocking.keep_b else "a") if job.blocking.bands else None,
+        bands=job.blocking.bands,
+        # From the signals that feed the counters, which unlike them cannot wrap at 32 bits.
+        counters={name: machine.event(name).count for name in COUNTERS},
+    )
 
 
 def _scaled_back(

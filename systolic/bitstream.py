@@ -24,7 +24,9 @@ def build_bitstream(
     """Build for `board`, in `folder` or else `build/BOARD`. Returns what `--json` prints."""
     if (name := options.get("board")) is None:
         raise InputError(f"build needs --board: choose {' or '.join(BOARDS)}")
-    board, (design, wanted_hz) = find_board(name), configure(**options)
+    board, (design, wanted_hz, _) = find_board(name), configure(**options)
+    if design.scratchpad_bytes:
+        raise InputError("build takes only --scratchpad 0: a bitstream holds the bare core")
     seed = board.seed if seed is None else seed
     require_range("--seed", seed, 0, 2**31 - 1)
     check_folder(folder := Path(folder or f"build/{name}"))

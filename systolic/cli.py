@@ -36,7 +36,8 @@ _design_options = _options(
     click.option("--dtype", metavar="TYPE", help="int8, uint4…, or uint8,int8 for A and B apart."),
     click.option("--max-k", type=int, help="The longest sum that the accumulators must hold."),
     click.option("--multiplier", metavar="plain|lut", help="lut is pipelined for FPGA fabric."),
-    click.option("--scratchpad", metavar="0", help="0 is the bare core, and the only value."),
+    click.option("--scratchpad", metavar="SIZE", help="Such as 192KiB. 0 is the bare core."),
+    click.option("--bandwidth", type=int, help="Main memory's bytes a cycle, each way."),
     click.option("--board", metavar="NAME", help="Start from that board's tuned design."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object."),
 )
@@ -44,6 +45,8 @@ _clock_option = click.option("--clock", metavar="FREQUENCY", help="Such as 200MH
 _simulation_options = _options(
     _design_options,
     _clock_option,
+    click.option("--latency", type=int, help="Main memory's, in cycles."),
+    click.option("--overlap/--no-overlap", default=True, help="Loads, computing and stores."),
     click.option("--tech", metavar="NAME", help="ladder, 45nm, 7nm or a TOML file of prices."),
     click.option("--quantize", is_flag=True, help="Round floats to integers; report the error."),
     click.option("--vcd", type=_PATH, metavar="FILE", help="Trace every port and register."),
@@ -63,7 +66,7 @@ def systolic() -> None:
 def demo(files: tuple[Path, ...], step: bool, as_json: bool, **given: Any) -> None:
     """Watch the wave, cycle by cycle, and read the bill.
 
-    The defaults are --size 3 --dataflow os --dtype int32 --tech ladder.
+    The defaults are --size 3 --dataflow os --dtype int32 --scratchpad 0 --tech ladder.
     """
     from . import demo
     from .matrix_file import read_matrix
@@ -75,7 +78,7 @@ def demo(files: tuple[Path, ...], step: bool, as_json: bool, **given: Any) -> No
     _check_apart(files, [given["vcd"]])
     options: Any = {"tech": "ladder"} | ({} if given["board"] else dict(demo.DEFAULTS))
     options |= {name: value for name, value in given.items() if value is not None}
-    design, _ = configure(**{name: options.get(name) for name in DesignOptions.__annotations__})
+    design = configure(**{name: options.get(name) for name in DesignOptions.__annotations__}).design
     a, b = map(read_matrix, files) if files else map(Operand, "AB", demo.example(design))
 
     wave = demo.Wave() if demo.can_draw(design, a.values, b.values) and not as_json else None
@@ -98,6 +101,10 @@ def demo(files: tuple[Path, ...], step: bool, as_json: bool, **given: Any) -> No
 @click.argument("b", type=_PATH)
 @click.option("-o", "--output", type=_PATH, metavar="C", help="Write the product: .npy or .csv.")
 @_simulation_options
+@click.option("--zero-points", metavar="A,B[,C]", help="Subtracted from A and B; added to C.")
+@click.option("--bias", metavar="FILE|NUMBER", help="Added to each column's sums.")
+@click.option("--scale", metavar="FILE|NUMBER", help="Requantise each column to int8 by this.")
+@click.option("--relu", is_flag=True, help="Raise negative results to zero.")
 @click.option("--input-gaps", type=float, help="The share of cycles on which an input pauses.")
 @click.option("--output-stalls", type=float, help="The share of cycles on which the output waits.")
 @click.option("--seed", type=int, help="For the gaps and stalls.")
@@ -106,11 +113,15 @@ def run(a: Path, b: Path, output: Path | None, as_json: bool, **given: Any) -> N
 
     The defaults are --size 16 --dataflow os --tech 45nm, with types and sums that fit the data.
     """
-    from .matrix_file import check_output_name, read_matrix, write_matrix
+    from .matrix_file import check_output_name, read_matrix, read_values, write_matrix
     from .output import staged
 
-    _check_apart((a, b), [output, given["vcd"]])
     options = {name: value for name, value in given.items() if value is not None}
+    per_column = {name: options[name] for name in ("bias", "scale") if name in options}
+    _check_apart((a, b, *map(Path, per_column.values())), [output, given["vcd"]])
+    options |= {name: read_values(text) for name, text in per_column.items()}
+    if zeros := options.get("zero_points"):
+        options["zero_points"] = [click.INT.convert(zero, None, None) for zero in zeros.split(",")]
     operands = read_matrix(a), read_matrix(b)
     with ExitStack() as stack:
         if output:
@@ -129,14 +140,14 @@ def run(a: Path, b: Path, output: Path | None, as_json: bool, **given: Any) -> N
 @click.option("--name", default="systolic", metavar="PREFIX", help="The modules' prefix.")
 @_design_options
 def verilog(output: Path, name: str, as_json: bool, **given: Any) -> None:
-    """Export the design as Verilog-2005, with a self-checking testbench.
+    """Export the design as Verilog-2005, with a self-checking testbench and a C driver.
 
     The defaults are --size 16 --dataflow os --dtype int8 --max-k 65536.
     """
     from .export.files import export_verilog
 
     report = export_verilog(output, name=name, **given)
-    summary = "Wrote {design_file}, whose top is {top}, and {testbench}.".format(**report)
+    summary = f"Wrote {', '.join(report['files'].values())}. The top is {report['top']}."
     click.echo(json.dumps(report, indent=2) if as_json else summary)
 
 

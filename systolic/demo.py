@@ -12,7 +12,7 @@ from .hdl.design import Design, IntType
 from .options import DesignOptions
 from .sim.machine import Machine
 
-DEFAULTS: DesignOptions = {"size": 3, "dataflow": "os", "dtype": "int32"}
+DEFAULTS: DesignOptions = {"size": 3, "dataflow": "os", "dtype": "int32", "scratchpad": 0}
 _MAX_SIDE = 8
 _MAX_CYCLES = 64
 _A, _B, _FOLLOWED = "green", "blue", " bold reverse"

@@ -1,153 +1,120 @@
-"""The driver: it cuts a product into the core's tiles, and puts the results back together."""
+"""The driver: it lays a product out in main memory, picks its blocking, and commands the engine."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .hdl.design import Design, IntType
+from .hdl.design import INT8, Design, IntType
+from .hdl.engine.registers import ERRORS, JOB_REGISTERS, Error, mode_bits
 from .hdl.errors import InputError
+from .sim.golden import Finish
 from .sim.integers import from_bytes, to_bytes
+from .tiling import check_elements
 
-MAX_ELEMENTS = 2**28
-MAX_TILES = 2**26
+_PAGE_BYTES = 4096
+
+
+class Registers(Protocol):
+    """The driver's way to an engine."""
+
+    def write(self, name: str, value: int) -> None: ...
+
+    def read(self, name: str) -> int: ...
+
+
+class Blocking(NamedTuple):
+    """`bands` bands of one operand stay on the chip while the other passes. 0 streams both."""
+
+    bands: int
+    keep_b: bool = False
+
+
+def best_blocking(design: Design, m: int, k: int, n: int) -> Blocking:
+    """The one that reads the fewest bytes, with the smallest block that does so."""
+    tiles = -(-k // design.rows)
+    a = -(-m // design.rows), m * k * design.a.container_bytes, design.a_tiles
+    b = -(-n // design.cols), k * n * design.b.container_bytes, design.b_tiles
+    costs = {Blocking(0): (a[1] * b[0] + b[1] * a[0], 1, 0)}
+    for keep_b, (bands, size, room), (_, other_size, other_room) in (False, a, b), (True, b, a):
+        if most := min(room // tiles, bands if tiles <= other_room else 1):
+            blocks = -(-bands // most)
+            block = -(-bands // blocks)
+            costs[Blocking(block, keep_b)] = size + blocks * other_size, 0, size * block // bands
+    return min(costs, key=costs.__getitem__)
 
 
 @dataclass(frozen=True)
-class Feed:
-    """A stream is `beats[start:stop]` for each of `runs`: a tile is stored once, and sent often."""
+class Command:
+    """A job: the values of its registers, and the main memory that they point into."""
 
-    beats: np.ndarray
-    runs: np.ndarray
-
-    def in_order(self) -> np.ndarray:
-        return np.concatenate([self.beats[start:stop] for start, stop in self.runs])
-
-
-@dataclass(frozen=True)
-class Job:
-    """A product as the core's streams. `c` is room for the results."""
-
-    design: Design
-    n: int
-    a: Feed
-    b: Feed
-    c: np.ndarray
-    # Which beat of `c` holds each row of the product, for each band of its columns.
-    beat_of: np.ndarray
-
-    @property
-    def least_cycles(self) -> int:
-        """A stream moves one beat a cycle at most."""
-        return max(len(self.c), *(int(np.diff(feed.runs).sum()) for feed in (self.a, self.b)))
+    registers: dict[str, int]
+    memory: np.ndarray
+    blocking: Blocking
+    result: IntType
 
     def product(self) -> np.ndarray:
-        words = self.c["values"][self.beat_of]
-        words = words.reshape(len(words), -1, self.design.sum.container_bits // 8)
-        return from_bytes(words[:, : self.n], self.design.sum)
-
-    def beats_of(self, product: np.ndarray) -> np.ndarray:
-        """What `c` holds for this product, with zeros where it is not kept."""
-        design, beats = self.design, np.zeros_like(self.c)
-        beats[self.beat_of.T] = _bands(product, design.sum, design.cols, len(product), "last")
-        if design.weight_stationary:
-            ends = self.beat_of[np.array(design.row_blocks(len(product))[1:]) - 1]
-            beats["last"][ends] = 1
-        else:
-            beats["last"][design.rows - 1 :: design.rows] = 1
-        return beats
+        m, n, start = (self.registers[name] for name in ("m", "n", "c_address"))
+        raw = self.memory[start : start + m * n * self.result.container_bytes]
+        return from_bytes(raw.reshape(m, n, -1), self.result)
 
 
-def _check_job(design: Design, m: int, k: int, n: int) -> None:
-    """Refuse a job that could overflow the design's sums, or the memory of the host."""
+def prepare(
+    design: Design, a: np.ndarray, b: np.ndarray, finish: Finish, *, overlap: bool = True
+) -> Command:
+    (m, k), n = a.shape, b.shape[1]
     design.require_k(k)
-    rows, bands = design.rows, -(-n // design.cols)
-    if design.weight_stationary:
-        k = -(-k // rows) * rows
-        tiles = -(-m // design.block_rows) * (k // rows) * bands
-    else:
-        m = -(-m // rows) * rows
-        tiles = m // rows * bands
-    n = bands * design.cols
-    for name, elements in ("A", m * k), ("B", k * n), ("the product", m * n):
-        if elements > MAX_ELEMENTS:
-            raise InputError(
-                f"{name} has {elements:,} elements in whole tiles; the limit is {MAX_ELEMENTS:,}"
-            )
-    if tiles > MAX_TILES:
+    check_elements(m, k, n)
+    if (finish.a_zero or finish.b_zero) and k > design.max_k_with_zero_points:
         raise InputError(
-            f"the job is {tiles:,} tiles, and the limit is {MAX_TILES:,}: raise --size"
+            f"with zero points, K = {k:,} could overflow {design.result}: this design holds "
+            f"{design.max_k_with_zero_points:,}, and a larger --max-k widens its results"
         )
+    result = design.result if finish.scale is None else INT8
+    parts = {"a": to_bytes(a, design.a), "b": to_bytes(b, design.b)}
+    if finish.bias is not None:
+        parts["bias"] = to_bytes(finish.bias, design.result)
+    if finish.scale is not None:
+        parts["scale"] = finish.scale.astype("<f4").view(np.uint8)
 
+    addresses, end = {}, 0
+    sizes = {name: part.size for name, part in parts.items()} | {
+        "c": m * n * result.container_bytes
+    }
+    for name, size in sizes.items():
+        addresses[f"{name}_address"], end = end, end + -(-size // _PAGE_BYTES) * _PAGE_BYTES
+    if end > 2**32:
+        raise InputError(f"the job takes {end:,} bytes, and the engine addresses 4 GiB")
+    memory = np.zeros(end, np.uint8)
+    for name, part in parts.items():
+        memory[addresses[f"{name}_address"] :][: part.size] = part.ravel()
 
-def plan(design: Design, a: np.ndarray, b: np.ndarray) -> Job:
-    """The streams that make the core compute A × B."""
-    _check_job(design, len(a), len(b), b.shape[1])
-    return (_weight_stationary if design.weight_stationary else _output_stationary)(design, a, b)
-
-
-def _output_stationary(design: Design, a: np.ndarray, b: np.ndarray) -> Job:
-    """C's tiles in reading order, each from a band of A's rows and a band of B's columns."""
-    (m, k), rows = a.shape, design.rows
-    a_beats = _bands(a.T, design.a, rows, k, "last")
-    b_beats = _bands(b, design.b, design.cols, k)
-    a_beats["last"][:, -1] = 1
-    down, across = np.indices((len(a_beats), len(b_beats))).reshape(2, -1)
-    row, band = np.ogrid[:m, : len(b_beats)]
-    return Job(
-        design,
-        b.shape[1],
-        _feed(a_beats, down * k, k),
-        _feed(b_beats, across * k, k),
-        _beats(len(down) * rows, design.sum, design.cols, "last"),
-        beat_of=(row // rows * len(b_beats) + band) * rows + row % rows,
+    blocking = best_blocking(design, m, k, n)
+    mode = mode_bits(
+        keep_b=blocking.keep_b,
+        stream=not blocking.bands,
+        serial=not overlap,
+        bias=finish.bias is not None,
+        requantize=finish.scale is not None,
+        relu=finish.relu,
     )
+    zeros = {"a_zero": finish.a_zero, "b_zero": finish.b_zero, "c_zero": finish.c_zero}
+    registers = {"m": m, "k": k, "n": n, "mode": mode, "bands": blocking.bands}
+    return Command(registers | addresses | zeros, memory, blocking, result)
 
 
-def _weight_stationary(design: Design, a: np.ndarray, b: np.ndarray) -> Job:
-    """For each band of B's columns and each block of A's rows, all the tiles along K."""
-    m, rows = len(a), design.rows
-    bounds = np.array(design.row_blocks(m))
-    a_beats = _bands(a, design.a, rows, m, "last", "final")
-    a_beats["last"][:, bounds[1:] - 1] = 1
-    a_beats["final"][-1] = 1
-    tiles = len(a_beats)
-    b_beats = _bands(b, design.b, design.cols, tiles * rows)
-    bands = len(b_beats)
-    bottom_first = b_beats.reshape(bands, tiles, rows)[..., ::-1]
-    band, block, tile = np.indices((bands, len(bounds) - 1, tiles)).reshape(3, -1)
-    return Job(
-        design,
-        b.shape[1],
-        _feed(a_beats, tile * m + bounds[block], np.diff(bounds)[block]),
-        _feed(bottom_first, (band * tiles + tile) * rows, rows),
-        _beats(bands * m, design.sum, design.cols, "last"),
-        beat_of=np.arange(bands * m).reshape(bands, m).T,
-    )
+def writes(registers: dict[str, int]) -> list[tuple[str, int]]:
+    """What starts a job and arms the interrupt for its end. Registers that are not named are 0."""
+    job = [(name, registers.get(name, 0)) for name in JOB_REGISTERS]
+    return [("done", 0), ("interrupt", 1), *job, ("start", 1)]
 
 
-def _beats(count: int, kind: IntType, lanes: int, *flags: str) -> np.ndarray:
-    """Empty beats, with each field of the stream's payload as bytes."""
-    sizes = {"values": lanes * kind.container_bits // 8, "keep": IntType(lanes).container_bits // 8}
-    sizes |= dict.fromkeys(flags, 1)
-    return np.zeros(count, [(name, np.uint8, (size,)) for name, size in sizes.items()])
+def submit(engine: Registers, registers: dict[str, int]) -> None:
+    for name, value in writes(registers):
+        engine.write(name, value)
 
 
-def _bands(matrix: np.ndarray, kind: IntType, lanes: int, length: int, *flags: str) -> np.ndarray:
-    """The rows of each band of `lanes` columns, as beats, with empty ones to make up `length`."""
-    rows, cols = matrix.shape
-    bands = -(-cols // lanes)
-    padded = np.zeros((rows, bands * lanes, kind.container_bits // 8), np.uint8)
-    padded[:, :cols] = to_bytes(matrix, kind)
-    kept = np.arange(bands * lanes).reshape(bands, 1, lanes) < cols
-    keep = np.packbits(kept, axis=-1, bitorder="little")
-
-    beats = _beats(bands * length, kind, lanes, *flags).reshape(bands, length)
-    beats["values"][:, :rows] = padded.reshape(rows, bands, -1).swapaxes(0, 1)
-    beats["keep"][:, :rows, : keep.shape[-1]] = keep
-    return beats
-
-
-def _feed(beats: np.ndarray, starts: np.ndarray, lengths: np.ndarray | int) -> Feed:
-    # As opaque records, numpy copies whole beats and not field by field.
-    flat = beats.view(f"V{beats.itemsize}").ravel().view(beats.dtype)
-    return Feed(flat, np.stack([starts, starts + lengths], axis=1))
+def check(engine: Registers) -> None:
+    if error := Error(engine.read("error")):
+        kind = InputError if error is Error.BIAS_OVERFLOW else RuntimeError
+        raise kind(ERRORS[error][0].lower() + ERRORS[error][1:])

@@ -24,12 +24,21 @@ _NOT_A_HEADING = re.compile(r"na|n/a|null|none|true|false|[^\w\ufffd].*|\d.*", r
 _Row = tuple[int, list[str]]
 
 
-def read_matrix(path: Path) -> Operand:
+def read_values(source: str) -> Operand:
+    """A number, or a file of them, which may have one dimension."""
+    if _is_number(source):
+        return Operand.checked(source, _read_text(Path(source), source.encode())[0])
+    return read_matrix(Path(source), ndmin=2)
+
+
+def read_matrix(path: Path, ndmin: int = 0) -> Operand:
     try:
         with path.open("rb") as file:
             is_npy = file.peek().startswith(np.lib.format.MAGIC_PREFIX)
             if is_npy or path.suffix.lower() == ".npy":
-                return Operand.checked(str(path), _read_npy(path, is_npy))
+                return Operand.checked(
+                    str(path), np.array(_read_npy(path, is_npy), copy=None, ndmin=ndmin)
+                )
             return Operand.checked(str(path), *_read_text(path, file.read(MAX_TEXT_BYTES + 1)))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -5,8 +5,8 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from .hdl.design import Design, IntType
-from .hdl.errors import InputError
+from .hdl.design import MAX_BUS_BYTES, Design, IntType
+from .hdl.errors import InputError, require_range
 
 DEFAULT_CLOCK_HZ = 100e6
 
@@ -20,6 +20,7 @@ class DesignOptions(TypedDict, total=False):
     max_k: int | None
     multiplier: str | None
     scratchpad: int | str | None
+    bandwidth: int | None
     board: str | None
     clock: float | str | None
 
@@ -27,35 +28,60 @@ class DesignOptions(TypedDict, total=False):
 class Setup(NamedTuple):
     design: Design
     clock_hz: float
+    bandwidth: int
 
 
-def configure(**options: Unpack[DesignOptions]) -> Setup:
-    """The design, and its clock, that the options describe."""
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+def configure(job: Design | None = None, /, **options: Unpack[DesignOptions]) -> Setup:
+    """What the options describe. With no board, they start from the types and K of `job`."""
+    given: dict[str, Any] = {
+        name: int(value) if isinstance(value, Integral) else value
+        for name, value in options.items()
+        if value is not None
+    }
     if unknown := options.keys() - DesignOptions.__annotations__.keys():
         raise TypeError(f"unknown option {min(unknown)!r}")
-    design, clock_hz = Design(), DEFAULT_CLOCK_HZ
+    design, clock_hz = job or Design(), DEFAULT_CLOCK_HZ
     if "board" in given:
         # Imported here, because boards load Amaranth.
         from .boards.board import find_board
 
         board = find_board(given["board"])
         design, clock_hz = board.design, board.clock_hz
-    if not re.fullmatch(r"0+\s*([KM]i?B|B)?", scratchpad := str(given.get("scratchpad", 0))):
-        raise InputError(f"--scratchpad must be 0, the bare core, not {scratchpad!r}")
 
     fields: dict[str, Any] = {
-        name: given[name] for name in ("dataflow", "multiplier") if name in given
+        n: given[n] for n in ("dataflow", "multiplier", "max_k") if n in given
     }
-    if "max_k" in given:
-        max_k = given["max_k"]
-        fields["max_k"] = int(max_k) if isinstance(max_k, Integral) else max_k
     if "size" in given:
         fields["rows"], fields["cols"] = _size(given["size"])
     if "dtype" in given:
         # A numpy type, such as np.int8, goes by its name.
         fields["a"], fields["b"] = _dtypes(str(getattr(given["dtype"], "__name__", given["dtype"])))
-    return Setup(replace(design, **fields), _hertz(given.get("clock", clock_hz)))
+    design = replace(design, **fields)
+
+    usual_bytes = design.scratchpad_bytes if "board" in given else design.default_scratchpad_bytes
+    bandwidth = given.get("bandwidth", design.default_bandwidth)
+    require_range("--bandwidth", bandwidth, 1, MAX_BUS_BYTES)
+    if scratchpad_bytes := _bytes(given.get("scratchpad", usual_bytes)):
+        bus_bytes = 1 << (bandwidth - 1).bit_length()
+        design = replace(design, scratchpad_bytes=scratchpad_bytes, bus_bytes=bus_bytes)
+    else:
+        require_engine(design, bandwidth="bandwidth" in given)
+    return Setup(design, _hertz(given.get("clock", clock_hz)), bandwidth)
+
+
+def require_engine(design: Design, **used: object) -> None:
+    """Refuse, for the bare core, those of these options that are in use."""
+    for name, is_used in used.items():
+        if is_used and not design.scratchpad_bytes:
+            option = name.replace("_", "-")
+            raise InputError(f"--{option} needs a --scratchpad: the bare core has only streams")
+
+
+def _bytes(size: object) -> int:
+    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)\s*(?:([km])ib|b)?", str(size).strip().lower())
+    if not match:
+        raise InputError(f"--scratchpad must look like 64KiB, 1.5MiB or 0, not {size!r}")
+    return int(float(match[1]) * 1024 ** [None, "k", "m"].index(match[2]))
 
 
 def _size(size: object) -> tuple[int, int]:

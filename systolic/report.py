@@ -6,8 +6,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from .result import Result
-from .sim.bill import LEAVES_OUT
+from .result import EngineReport, Result
+from .sim.bill import LEAVES_OUT, Events
 
 
 def _table(*rows: tuple[str, str, str]) -> Table:
@@ -22,6 +22,24 @@ def _table(*rows: tuple[str, str, str]) -> Table:
 
 def _pj(energy: float) -> str:
     return f"{energy:,.0f} pJ" if energy >= 100 else f"{energy:.3g} pJ"
+
+
+def _engine_rows(engine: EngineReport, events: Events) -> list[tuple[str, str, str]]:
+    counters = engine.counters
+    stalls = "{load_stalls:,} for loads, {store_stalls:,} for stores, {array_stalls:,} in the array"
+    memory = f"at {engine.bandwidth} bytes a cycle and a latency of {engine.latency}"
+    kept = (
+        f"keeping {engine.bands} bands of {engine.keeps.upper()}" if engine.keeps else "streaming"
+    )
+    return [
+        ("Stalls", f"{counters['cycles'] - counters['busy_cycles']:,}", stalls.format(**counters)),
+        ("Bottleneck", engine.bottleneck, memory),
+        (
+            "Scratchpad reads",
+            f"{events.sram_reads:,}",
+            f"and {events.sram_writes:,} writes, {kept}",
+        ),
+    ]
 
 
 def bill(result: Result) -> Group:
@@ -44,8 +62,10 @@ def bill(result: Result) -> Group:
         ("Toggles", f"{sum(result.toggles.values()):,}", "of register bits"),
         ("Compute cycles", f"{result.compute_cycles:,}", entry),
         ("Cycles", f"{result.cycles:,}", f"{result.utilization:.1%} utilisation, {rate}"),
+        *(_engine_rows(result.engine, events) if result.engine else []),
         ("", "", ""),
         ("Main memory", _pj(energy.dram), "reads and writes"),
+        *[("Scratchpad", _pj(energy.sram), "reads and writes")] * bool(result.engine),
         ("Logic", _pj(energy.cells), "cells, hops and edges, from toggles"),
         ("Total", _pj(energy.total), f"{energy.total / result.macs:,.4g} pJ per multiply"),
         ("Operand movement", _pj(energy.operand_movement), "reads and hops at flat prices"),

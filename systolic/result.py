@@ -23,6 +23,25 @@ class Quantization:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EngineReport:
+    """How an engine ran a job: `bands` bands of the operand that it `keeps` stayed on the chip."""
+
+    bandwidth: int
+    latency: int
+    overlap: bool
+    keeps: str | None
+    bands: int
+    counters: dict[str, int]
+
+    @property
+    def bottleneck(self) -> str:
+        """What took the most cycles: `compute`, `loads`, `stores` or the `array`'s own stalls."""
+        causes = {"busy_cycles": "compute", "load_stalls": "loads", "store_stalls": "stores"}
+        causes["array_stalls"] = "array"
+        return causes[max(causes, key=self.counters.__getitem__)]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result:
     """Every count was observed on the simulated netlist.
 
@@ -43,6 +62,7 @@ class Result:
     last_entry_cycle: int
     events: Events
     toggles: dict[str, int]
+    engine: EngineReport | None
     compile_seconds: float
     simulate_seconds: float
     quantization: Quantization | None = None
@@ -81,13 +101,14 @@ class Result:
             "events": {
                 "dram_reads": events.dram_reads,
                 "hops": events.hops,
-                "sram_reads": 0,
-                "sram_writes": 0,
+                "sram_reads": events.sram_reads,
+                "sram_writes": events.sram_writes,
                 **asdict(events),
             },
             "toggles": {"total": sum(self.toggles.values()), **self.toggles},
             "energy_pj": {"total": energy.total, **asdict(energy)},
             "energy_leaves_out": LEAVES_OUT,
+            "engine": self.engine and asdict(self.engine) | {"bottleneck": self.engine.bottleneck},
             "quantization": self.quantization and asdict(self.quantization),
             "seconds": {"compile": self.compile_seconds, "simulate": self.simulate_seconds},
             "design": self.design.to_dict(),

@@ -1,64 +1,116 @@
-"""Runs a job's streams through the compiled core."""
+"""Runs a job on a compiled design: streams through the bare core, or a command on the engine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from .driver import Job
-from .hdl.errors import InputError
+from . import driver
+from .hdl.design import MAX_BUS_BYTES, Design
+from .hdl.engine.registers import OFFSETS
+from .hdl.errors import InputError, require_range
 from .sim.machine import Machine
+from .tiling import Job
 
-# Python looks in this often, for progress and Ctrl-C. Longer than any design's latency.
+# Python looks in this often, for progress and Ctrl-C.
 _CELL_CYCLES_PER_CALL = 2**26
-_MIN_CYCLES_PER_CALL = 2048
+_MAX_LATENCY_CYCLES = 10_000
+# Longer than any wait for memory, for the check of a job, or for the array to drain.
+_HUNG_CYCLES = 2**18
 
 
-@dataclass(frozen=True)
-class Pauses:
-    """The share of cycles on which each input has nothing to offer, and the output is not taken."""
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """Main memory: its bytes a cycle each way and its latency, for an engine, and its pauses.
 
+    Those are the share of cycles on which operands are not offered, and results not taken.
+    """
+
+    bandwidth: int = MAX_BUS_BYTES
+    latency_cycles: int = 0
     input_gaps: float = 0
     output_stalls: float = 0
     seed: int = 0
 
     def __post_init__(self) -> None:
+        require_range("--latency", self.latency_cycles, 0, _MAX_LATENCY_CYCLES)
+        require_range("--seed", self.seed, 0, 2**63)
         for name, share in ("input-gaps", self.input_gaps), ("output-stalls", self.output_stalls):
             if not 0 <= share <= 0.99:
                 raise InputError(f"--{name} must be from 0 to 0.99, not {share}")
-        if self.seed < 0:
-            raise InputError(f"--seed must not be negative, and is {self.seed}")
+
+    def pause(self, machine: Machine, inputs: str, output: str) -> None:
+        shares = dict.fromkeys(inputs, self.input_gaps) | {output: self.output_stalls}
+        for index, (stream, share) in enumerate(shares.items()):
+            if share:
+                machine.pause(stream, share, seed=3 * self.seed + index)
 
 
-def load(machine: Machine, job: Job, pauses: Pauses) -> None:
-    """Put the job on the machine's streams."""
-    machine.feed("a", job.a.beats, job.a.runs)
-    machine.feed("b", job.b.beats, job.b.runs)
-    machine.collect("c", job.c)
-    shares = pauses.input_gaps, pauses.input_gaps, pauses.output_stalls
-    for index, (stream, share) in enumerate(zip("abc", shares, strict=True)):
-        if share:
-            machine.pause(stream, share, seed=3 * pauses.seed + index)
+@dataclass(frozen=True)
+class Simulation:
+    """Clocks a machine. Watchers are called after every cycle."""
 
+    machine: Machine
+    design: Design
+    watchers: Sequence[Callable[[], None]] = ()
+    progress: Callable[[int], None] = lambda macs: None
 
-def finish(
-    machine: Machine,
-    job: Job,
-    *,
-    watchers: Sequence[Callable[[], None]] = (),
-    progress: Callable[[int], None] = lambda macs: None,
-) -> None:
-    """Run until the last result is out. Watchers are called after every cycle."""
-    cycles = max(_CELL_CYCLES_PER_CALL // (job.design.cells + 256), _MIN_CYCLES_PER_CALL)
-    while not machine.collected("c"):
-        before = machine.beats_moved
-        if watchers:
-            for _ in range(_MIN_CYCLES_PER_CALL):
-                machine.run(1)
-                for watch in watchers:
-                    watch()
-                if machine.collected("c"):
-                    break
-        else:
-            machine.run(cycles)
-        if machine.beats_moved == before:
-            raise RuntimeError(f"the core has hung, at cycle {machine.cycle:,}, on {job.design}")
-        progress(machine.event("macs").count)
+    def until(self, is_done: Callable[[], object], *, each_cycle: bool = False) -> None:
+        """Run a cycle or more. Unless `each_cycle`, the compiled loop must know when to stop."""
+        machine, cycles = self.machine, _CELL_CYCLES_PER_CALL // (self.design.cells + 256)
+        work, busy_at = 0, machine.cycle
+        while True:
+            if each_cycle or self.watchers:
+                for _ in range(256):
+                    machine.run(1)
+                    for watch in self.watchers:
+                        watch()
+                    if is_done():
+                        break
+            else:
+                machine.run(cycles)
+            if not each_cycle:
+                self.progress(machine.event("macs").count)
+            if is_done():
+                return
+            if (now := machine.work_done) != work:
+                work, busy_at = now, machine.cycle
+            elif machine.cycle > busy_at + _HUNG_CYCLES:
+                raise RuntimeError(f"{self.design} has hung, since cycle {busy_at:,}")
+
+    def write(self, name: str, value: int) -> None:
+        """An engine's register, over AXI4-Lite."""
+        offer = {"awaddr": OFFSETS[name], "wdata": value, "wstrb": -1, "awvalid": 1, "wvalid": 1}
+        self._transact(offer, "awready", "b")
+
+    def read(self, name: str) -> int:
+        self._transact({"araddr": OFFSETS[name], "arvalid": 1}, "arready", "r")
+        return self.machine.port("s_axil_rdata")
+
+    def _transact(self, offer: dict[str, int], taken: str, answer: str) -> None:
+        machine = self.machine
+        for signal, value in (offer | {f"{answer}ready": 1}).items():
+            machine.set(f"s_axil_{signal}", value)
+        self.until(lambda: machine.port(f"s_axil_{taken}"), each_cycle=True)
+        for signal in offer:
+            if signal.endswith("valid"):
+                machine.set(f"s_axil_{signal}", 0)
+        self.until(lambda: machine.port(f"s_axil_{answer}valid"), each_cycle=True)
+
+    def load(self, job: Job, surroundings: Surroundings) -> None:
+        """Put a job on the bare core's streams."""
+        self.machine.feed("a", job.a.beats, job.a.runs)
+        self.machine.feed("b", job.b.beats, job.b.runs)
+        self.machine.collect("c", job.c)
+        surroundings.pause(self.machine, "ab", "c")
+
+    def run(self, job: Job | driver.Command, surroundings: Surroundings) -> None:
+        """Until the job's product is there to read."""
+        machine = self.machine
+        if isinstance(job, Job):
+            self.load(job, surroundings)
+            self.until(lambda: machine.collected("c"))
+            return
+        machine.attach(job.memory, surroundings.bandwidth, surroundings.latency_cycles)
+        surroundings.pause(machine, "r", "w")
+        driver.submit(self, job.registers)
+        self.until(lambda: machine.port("irq"))
+        driver.check(self)

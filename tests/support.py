@@ -1,18 +1,29 @@
 """Helpers that several test modules share."""
 
+from functools import partial
+
 import numpy as np
 
-from systolic import driver, simulation
+import systolic
+from systolic import tiling
 from systolic.hdl.design import Design
 from systolic.options import configure
-from systolic.sim.cache import compiled_core
+from systolic.sim.cache import compiled
 from systolic.sim.machine import Machine
+from systolic.simulation import Simulation, Surroundings
 
 DATAFLOWS = ["os", "ws"]
 
 
-def design_of(**options) -> Design:
+bare_matmul = partial(systolic.matmul, scratchpad=0)
+
+
+def engine_of(**options) -> Design:
     return configure(**options).design
+
+
+def design_of(**options) -> Design:
+    return engine_of(scratchpad=0, **options)
 
 
 def operands(design, m, k, n, seed=0):
@@ -32,7 +43,12 @@ def exact(a, b):
 
 
 def start(design, a, b, machine=None, **pauses):
-    machine = machine or Machine(compiled_core(design))
-    job = driver.plan(design, a, b)
-    simulation.load(machine, job, simulation.Pauses(**pauses))
+    """A bare core, with a job on its streams."""
+    machine = machine or Machine(compiled(design))
+    job = tiling.plan(design, a, b)
+    Simulation(machine, design).load(job, Surroundings(**pauses))
     return machine, job
+
+
+def finish(machine, job, watchers=()):
+    Simulation(machine, job.design, watchers).until(lambda: machine.collected("c"))

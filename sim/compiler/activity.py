@@ -19,18 +19,18 @@ class _Ones:
     def add(self, value: Value) -> None:
         code = self.code
         if not isinstance(value.type, ir.VectorType):
-            self._add(code.resize(code.popcount(value), I64))
+            self.add_counts(code.resize(code.popcount(value), I64))
             return
         # Where one word ends does not matter to a count of bits, and 64-bit sums cannot overflow.
         words = value.type.count * value.type.element.width // 64
         counts = code.popcount(code.bitcast(value, ir.VectorType(I64, words) if words > 1 else I64))
         if words <= _VECTOR_WORDS:
-            self._add(counts)
+            self.add_counts(counts)
             return
         for start in range(0, words, _VECTOR_WORDS):
-            self._add(code.shuffle(counts, counts, range(start, start + _VECTOR_WORDS)))
+            self.add_counts(code.shuffle(counts, counts, range(start, start + _VECTOR_WORDS)))
 
-    def _add(self, counts: Value) -> None:
+    def add_counts(self, counts: Value) -> None:
         if counts.type not in self._sums:
             self._sums[counts.type] = self.code.zeroed(counts.type)
         self.code.increase(self._sums[counts.type], counts)
@@ -73,6 +73,9 @@ class Event:
 
     def count(self, flags: Value) -> None:
         self._ones.add(flags)
+
+    def add(self, count: Value) -> None:
+        self._ones.add_counts(self.code.resize(count, I64))
 
     def close(self) -> None:
         code, count = self.code, i64(0)

@@ -28,6 +28,7 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
         super().__init__(function.append_basic_block("body"))
         self._variables.position_before(self._variables.branch(self.block))
         self.layout, self.state = layout, function.args[0]
+        self._constants: dict[bytes, Value] = {}
 
     def variable(self, value: Value) -> Value:
         """A local that starts here as `value`. LLVM turns it into a register."""
@@ -75,11 +76,28 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
         )
         return self.address(slot)
 
+    def scratch(self, size_bytes: int) -> Value:
+        """Bytes that start at zero, and keep their values from cycle to cycle."""
+        words = size_bytes // 8 + 2
+        return self.counter(f"scratch.{len(self.layout.slots)}", words)
+
+    def constant(self, contents: bytes) -> Value:
+        if contents not in self._constants:
+            kind = ir.ArrayType(I8, len(contents))
+            table = ir.GlobalVariable(self.module, kind, self.module.get_unique_name("table"))
+            table.initializer, table.global_constant = kind(bytearray(contents)), True
+            table.linkage, table.type = "private", POINTER
+            self._constants[contents] = table
+        return self._constants[contents]
+
     def resize(self, value: Value, kind: ir.Type, *, signed: bool = False) -> Value:
         have, want = (getattr(side, "element", side).width for side in (value.type, kind))
         if have == want:
             return value
         return (self.trunc if want < have else self.sext if signed else self.zext)(value, kind)
+
+    def any(self, flags: Value) -> Value:
+        return self.icmp_unsigned("!=", flags, flags.type(0))
 
     def popcount(self, value: Value) -> Value:
         return self._intrinsic("ctpop", value, value.type)
@@ -119,7 +137,7 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
     def set_bits(self, mask: Value) -> Iterator[Value]:
         """A loop over the numbers of the bits that are set in `mask`."""
         mask = self.resize(mask, I64)
-        with self.if_then(self.icmp_unsigned("!=", mask, i64(0))):
+        with self.if_then(self.any(mask)):
             remaining = self.variable(mask)
             body = self.append_basic_block()
             self.branch(body)
@@ -127,7 +145,7 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
             mask = self.get(remaining)
             yield self.cttz(mask, I1(1))
             self.put(rest := self.and_(mask, self.sub(mask, i64(1))), remaining)
-            self.repeat_while(self.icmp_unsigned("!=", rest, i64(0)), body)
+            self.repeat_while(self.any(rest), body)
 
     def repeat_while(self, condition: Value, body: ir.Block) -> None:
         after = self.append_basic_block()

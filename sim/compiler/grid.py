@@ -1,17 +1,16 @@
 """The code for a grid: its columns are SIMD lanes, and its hops are shifts between them."""
 
 from collections.abc import Callable
-
-from llvmlite import ir
+from functools import reduce
 
 from ...hdl.design import IntType
 from ...hdl.hop import Direction
-from ..netlist.graph import Grid, Link, Op, UnsupportedNetlistError, Word
-from .code import POINTER, Code, Value, i64
+from ..netlist.graph import Grid, Link, Op, UnsupportedNetlistError, Word, depends_only_on
+from .code import Code, Value, i64
 from .flags import FlagRows, flag_logic
 from .layout import Arrangement, Slot
 from .state import Part, State
-from .words import Lanes
+from .words import Evaluator, Lanes
 
 # Two AVX-512 registers of the widest word: more spills, and fewer leaves byte-wide work short.
 _STRIP_BITS = 1024
@@ -46,7 +45,7 @@ class GridCode:
             spare_rows=-grid.rows % rows_at_once + rows_at_once * (grid.rows > 1),
             staircase=grid.staircase,
         )
-        self.state = State(code, name, grid.cell, self.cells)
+        self.state = State(code, name, grid, self.cells)
 
     def export(self, link: Link, edge: Slot) -> None:
         """Copy what leaves the grid on `link` to the slot `edge`."""
@@ -74,6 +73,21 @@ class GridCode:
             for lanes, part in self._walks:
                 self._walk(lanes, part, strip, edges, shared)
         self.state.close()
+
+    def is_awake(self, shared: Callable[[str], Value]) -> Value | None:
+        """Low on cycles when every register holds, if the shared inputs alone can show that."""
+        cell, code = self.grid.cell, self.code
+        enables = [register.enables for register in cell.registers.values()]
+        flags = [flag for each in enables for flag in each]
+        if (
+            cell.memories
+            or cell.probes
+            or not all(enables)
+            or not depends_only_on(self.grid.shared, *flags)
+        ):
+            return None
+        evaluate = Evaluator(Lanes(code, 1), lambda word: shared(word.name))
+        return reduce(code.or_, map(evaluate, flags))
 
     def _walk(
         self,
@@ -150,11 +164,7 @@ class GridCode:
         code, cells = self.code, self.cells
         if not (cells.staircase or cells.cols % lanes.count or cells.rows % lanes.rows):
             return None
-        if (table := code.module.globals.get(name := f"{self.name}.present")) is None:
-            contents = ir.ArrayType(ir.IntType(8), len(flags := cells.present_flags()))(flags)
-            table = ir.GlobalVariable(code.module, contents.type, name)
-            table.initializer, table.global_constant = contents, True
-            table.linkage, table.type = "private", POINTER
+        table = code.constant(cells.present_flags())
         return code.get(code.offset(table, code.lshr(place, i64(3))), lanes.type(1))
 
 

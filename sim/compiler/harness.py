@@ -1,15 +1,19 @@
-"""The cycle loop: it feeds a design's input streams from memory and collects its output."""
+"""The cycle loop, which clocks a design against its streams or its main memory."""
+
+from abc import abstractmethod
 
 from llvmlite import ir
 
 from ..netlist.graph import Module
 from .activity import Event
 from .code import I1, I64, POINTER, Code, Value, i64
+from .main_memory import MainMemory
+from .peer import Peer, unpaused
 from .words import Lanes
 
 
 def emit_run(code: Code, top: Module, step: ir.Function) -> None:
-    """`run(state, cycles)` clocks the design that often, or until its output streams are done.
+    """`run(state, cycles)` clocks the design that often, or until no peer waits for more.
 
     A stream is the ports `name_valid` and `name_ready`, with the other `name_…` as its payload.
     """
@@ -18,28 +22,27 @@ def emit_run(code: Code, top: Module, step: ir.Function) -> None:
         for port in top.ports
         if port.endswith("_valid") and port.removesuffix("valid") + "ready" in top.ports
     ]
+    peers: list[Peer] = [*streams, *([MainMemory(code)] if "m_axi_araddr" in top.ports else [])]
     stop = code.add(code.get(code.counter("cycle")), code.function.args[1])
     body = code.append_basic_block()
     code.branch(body)
     code.position_at_end(body)
-    for stream in streams:
-        stream.offer()
+    for peer in peers:
+        peer.offer()
     code.call(step, [code.state])
     unfinished = I1(0)
-    for stream in streams:
-        stream.transfer()
-        if isinstance(stream, _Sink):
-            unfinished = code.or_(unfinished, stream.has_more())
+    for peer in peers:
+        peer.transfer()
+        unfinished = code.or_(unfinished, peer.is_waiting())
     code.increase(code.counter("cycle"), i64(1))
     in_time = code.icmp_unsigned("<", code.get(code.counter("cycle")), stop)
     code.repeat_while(code.and_(in_time, unfinished), body)
     code.ret_void()
 
 
-class _Stream:
+class _Stream(Peer):
     """Beats lie in memory from `next` up to `end`, each as the bytes of its payload's ports.
 
-    The stream pauses on a cycle with probability `pause` ÷ 2³², drawn from the generator `random`.
     The elements that pass, by their bits of `name_keep`, are counted as the event `name`.
     """
 
@@ -47,9 +50,6 @@ class _Stream:
         self.code, self.name, self.scalar = code, name, Lanes(code, 1)
         self.valid, self.ready = (code.layout.slots[f"{name}_{end}"] for end in ("valid", "ready"))
         self.payload = code.layout.payload(name)
-
-    def offer(self) -> None:
-        raise NotImplementedError
 
     def transfer(self) -> None:
         code, load = self.code, self.scalar.load
@@ -60,8 +60,8 @@ class _Stream:
             code.increase(code.counter("beats"), i64(1))
             self._transferred()
 
-    def _transferred(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _transferred(self) -> None: ...
 
     def has_more(self) -> Value:
         return self.code.icmp_unsigned("<", self._get("next"), self._get("end"))
@@ -73,14 +73,7 @@ class _Stream:
         return self.code.get(self._cursor(name))
 
     def _willing(self) -> Value:
-        code = self.code
-        # Knuth's MMIX generator, whose high bits are the good ones.
-        state = code.add(
-            code.mul(self._get("random"), i64(6364136223846793005)), i64(1442695040888963407)
-        )
-        code.put(state, self._cursor("random"))
-        willing = code.icmp_unsigned(">=", code.lshr(state, i64(32)), self._get("pause"))
-        return code.and_(willing, self.has_more())
+        return self.code.and_(unpaused(self.code, self.name), self.has_more())
 
     def _move_beat(self, *, to_ports: bool) -> None:
         code, position = self.code, 0
@@ -113,6 +106,9 @@ class _Source(_Stream):
 
 
 class _Sink(_Stream):
+    def is_waiting(self) -> Value:
+        return self.has_more()
+
     def offer(self) -> None:
         self.scalar.store(self._willing(), self.ready)
 

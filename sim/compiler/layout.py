@@ -57,11 +57,11 @@ class Arrangement:
         row, col = np.indices((self.rows, self.cols))
         return np.nonzero((row + col >= self.rows - 1) | (not self.staircase))
 
-    def present_flags(self) -> bytearray:
+    def present_flags(self) -> bytes:
         """A bit for each stored word, set if it exists."""
         flags = np.zeros(self.stored_words, bool)
         flags[self.place(*self.existing())] = True
-        return bytearray(np.packbits(flags, bitorder="little").tobytes())
+        return np.packbits(flags, bitorder="little").tobytes()
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,9 @@ class Layout:
         self.slots[name] = slot = replace(slot, offset=-(-self.size_bytes // alignment) * alignment)
         self.size_bytes = slot.offset + slot.size_bytes
         return slot
+
+    def align(self) -> None:
+        self.size_bytes += -self.size_bytes % CACHE_LINE
 
     def payload(self, stream: str) -> dict[str, Slot]:
         """A stream's ports, less its handshake, by field."""

@@ -1,13 +1,11 @@
 """The code for one clock cycle of a whole design."""
 
-from llvmlite import ir
-
-from ...hdl.design import IntType
-from ..netlist.graph import Module, Op, Word, is_const
+from ..netlist.graph import Module, Op, Word, cone, is_const
 from .code import Code, Value, i64
+from .control import Control
 from .grid import GridCode
 from .layout import Arrangement, Role, Slot
-from .state import Part, State
+from .state import Part
 from .words import Lanes
 
 
@@ -15,7 +13,7 @@ class Step:
     """Emits: from the input ports and the state, set the output ports, then clock everything.
 
     A grid's outputs are registers, so no logic runs through one and the order is fixed: grids'
-    outputs, the scalar logic, and then each grid. A bus that goes whole from one grid or port to
+    outputs, each grid, and then the scalar logic. A bus that goes whole from one grid or port to
     another stays an array of lanes, and never becomes one wide integer.
     """
 
@@ -27,59 +25,46 @@ class Step:
             for name, port in top.ports.items()
         }
         grids = {name: GridCode(code, name, grid) for name, grid in top.grids.items()}
-        self.exits = {
-            grid.outputs[link.output].name: (grids[name], link)
-            for name, grid in top.grids.items()
-            for link in grid.links
-            if link.output is not None
-        }
-        control = State(code, "control", top, Arrangement())
-        self.evaluate = control.evaluator(
-            self.scalar, i64(0), lambda word: self._pack(self._bus(word.name))
-        )
+        control = Control(code, top, lambda word: self._pack(self.buses[word.name]), self._locate)
+        self.evaluate = control.evaluate
 
+        roots = [*Part.of(top).roots(), *top.outputs.values()]
+        used = cone(
+            [*roots, *(word for grid in top.grids.values() for word in grid.inputs.values())]
+        )
+        for name, grid in top.grids.items():
+            for link in grid.links:
+                if link.output and (word := grid.outputs[link.output]) in used:
+                    width = grid.cell.ports[link.output].width
+                    self.buses[word.name] = self._scratch(word.name, width, grid.lanes(link))
+                    grids[name].export(link, self.buses[word.name])
         for name, word in top.outputs.items():
             port = self.buses[name]
             if (bus := self._lanes_of(word, port.width)) is None:
                 self._unpack(word, port)
             else:
                 code.copy(code.address(bus), code.address(port), port.row_bytes)
-        edges = {
-            name: {
-                link.input: self._edge(
-                    f"{name}.{link.input}", grid.inputs[link.input], grid.lanes(link)
-                )
-                for link in grid.links
-                if link.input is not None
-            }
-            for name, grid in top.grids.items()
-        }
-        shared = {
-            name: {port: self.evaluate(grid.inputs[port]) for port in grid.shared}
-            for name, grid in top.grids.items()
-        }
-        control.clock(Part.of(top), i64(0), self.evaluate)
-        control.close()
-        for name, grid_code in grids.items():
-            grid_code.clock(edges[name], shared[name])
+        for grid_code in grids.values():
+            self._clock(grid_code)
+        control.clock()
         code.ret_void()
 
-    def _bus(self, name: str) -> Slot:
-        """An input port or a grid's output, which is copied out when first asked for."""
-        if name not in self.buses:
-            grid_code, link = self.exits[name]
-            grid = grid_code.grid
-            width = grid.cell.ports[link.output or ""].width
-            self.buses[name] = self._scratch(name, width, grid.lanes(link))
-            grid_code.export(link, self.buses[name])
-        return self.buses[name]
+    def _clock(self, grid_code: GridCode) -> None:
+        grid, evaluate = grid_code.grid, self.evaluate
+        with evaluate.only_if(grid_code.is_awake(lambda port: evaluate(grid.inputs[port]))):
+            edges = {
+                port: self._edge(f"{grid_code.name}.{port}", grid.inputs[port], grid.lanes(link))
+                for link in grid.links
+                if (port := link.input)
+            }
+            grid_code.clock(edges, {port: evaluate(grid.inputs[port]) for port in grid.shared})
 
     def _scratch(self, name: str, width: int, lanes: int) -> Slot:
         return self.code.layout.add(f"edge.{name}", Role.SCRATCH, width, Arrangement.bus(lanes))
 
     def _lanes_of(self, word: Word, width: int) -> Slot | None:
         """The slot that already holds `word` as lanes of `width` bits, if there is one."""
-        if word.op is Op.INPUT and (bus := self._bus(word.name)).width == width:
+        if word.op is Op.INPUT and (bus := self.buses[word.name]).width == width:
             return bus
         return None
 
@@ -101,12 +86,20 @@ class Step:
         parts = [scalar.load(bus, i64(lane)) for lane in range(bus.cells.cols)]
         return scalar.concat(parts, [bus.width] * len(parts))
 
+    def _locate(self, word: Word) -> Value | None:
+        bus = self.buses[word.name]
+        return self.code.address(bus) if _is_packed(bus) else None
+
     def _unpack(self, word: Word, bus: Slot) -> None:
-        code, value = self.code, self.evaluate(word)
-        if bus.cells.cols == 1 or bus.width == bus.word_bits:
-            self.scalar.store(value, bus)
-            return
-        kind = ir.IntType(IntType(bus.width).container_bits)
-        for lane in range(bus.cells.cols):
-            part = code.lshr(value, value.type(lane * bus.width))
-            self.scalar.store(code.resize(part, kind), bus, i64(lane))
+        evaluate = self.evaluate
+        if not _is_packed(bus):
+            for lane in range(bus.cells.cols):
+                part = Word(Op.SLICE, bus.width, (word,), lane * bus.width)
+                self.scalar.store(evaluate(part), bus, i64(lane))
+        else:
+            evaluate.holder(word.width).store(evaluate(word), bus)
+
+
+def _is_packed(bus: Slot) -> bool:
+    """Whether the lanes, as they are stored, are the bits of the whole bus."""
+    return bus.cells.cols == 1 or bus.width == bus.word_bits

@@ -9,7 +9,7 @@ from ..netlist.graph import Op, Word
 from .code import I1, I8, Code, Value, i64
 from .layout import Slot
 
-_INSTRUCTIONS = {
+INSTRUCTIONS = {
     Op.AND: "and_",
     Op.OR: "or_",
     Op.XOR: "xor",
@@ -17,7 +17,7 @@ _INSTRUCTIONS = {
     Op.SUB: "sub",
     Op.MUL: "mul",
 }
-_FLAG_INSTRUCTIONS = _INSTRUCTIONS | {Op.ADD: "xor", Op.SUB: "xor", Op.MUL: "and_"}
+_FLAG_INSTRUCTIONS = INSTRUCTIONS | {Op.ADD: "xor", Op.SUB: "xor", Op.MUL: "and_"}
 
 
 class Lanes:
@@ -155,11 +155,19 @@ class Evaluator:
             self._values[word] = self._emit(word)
         return self._values[word]
 
+    def holder(self, width: int) -> Lanes:
+        """How the values of words of that width are held."""
+        return self.lanes
+
+    def operand(self, word: Word) -> Value:
+        """As `lanes` holds it."""
+        return self(word)
+
     def _emit(self, word: Word) -> Value:
         lanes, code, width = self.lanes, self.lanes.code, word.width
         if word.op in (Op.INPUT, Op.REGISTER, Op.READ):
             return self._source(word)
-        args = [self(arg) for arg in word.args]
+        args = [self.operand(arg) for arg in word.args]
         match word.op:
             case Op.CONST:
                 return lanes.const(width, word.number)
@@ -175,9 +183,35 @@ class Evaluator:
                 return code.xor(args[0], lanes.const(width, -1))
             case Op.MUX:
                 return lanes.select(args[0], args[1], args[2], width)
+            case Op.SHIFT_LEFT | Op.SHIFT_RIGHT | Op.SHIFT_RIGHT_SIGNED:
+                return self._shift(word, *args)
             case Op.EQUAL | Op.LESS:
                 bits = word.args[0].width
                 a, b = (lanes.spread(lanes.clean(arg, bits), bits) for arg in args)
                 return lanes.flags(code.icmp_unsigned("==" if word.op is Op.EQUAL else "<", a, b))
-        instructions = _FLAG_INSTRUCTIONS if width == 1 else _INSTRUCTIONS
+        instructions = _FLAG_INSTRUCTIONS if width == 1 else INSTRUCTIONS
         return getattr(code, instructions[word.op])(*args)
+
+    def _shift(self, word: Word, value: Value, amount: Value) -> Value:
+        lanes, code, width, amount_bits = (
+            self.lanes,
+            self.lanes.code,
+            word.width,
+            word.args[1].width,
+        )
+        amount = lanes.spread(lanes.clean(amount, amount_bits), amount_bits)
+        room = IntType(width).container_bits
+        if word.op is Op.SHIFT_RIGHT_SIGNED:
+            value, shift = lanes.extend(value, width, room, signed=True), code.ashr
+            beyond = code.ashr(value, lanes.const(width, room - 1))
+        else:
+            shift, beyond = (
+                code.shl if word.op is Op.SHIFT_LEFT else code.lshr,
+                lanes.const(width, 0),
+            )
+            value = lanes.clean(value, width)
+        shifted = shift(value, code.resize(amount, value.type))
+        if room >= 1 << amount_bits:
+            return shifted
+        # LLVM leaves a shift by the whole word or more undefined.
+        return code.select(code.icmp_unsigned("<", amount, amount.type(room)), shifted, beyond)

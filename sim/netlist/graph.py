@@ -1,6 +1,6 @@
 """A one-clock netlist of words: what the compiler and the Verilog exporter both read."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -30,6 +30,9 @@ class Op(Enum):
     ADD = auto()
     SUB = auto()
     MUL = auto()
+    SHIFT_LEFT = auto()  # value, and an unsigned amount of any width
+    SHIFT_RIGHT = auto()
+    SHIFT_RIGHT_SIGNED = auto()
     EQUAL = auto()
     LESS = auto()  # unsigned
     MUX = auto()  # select, if high, if low
@@ -49,6 +52,15 @@ class Register:
     word: Word
     next: Word
     init: int
+
+    @property
+    def enables(self) -> tuple[Word, ...]:
+        """Flags of which one is high whenever the register changes, or none if it has no such."""
+        enables, value = [], self.next
+        while value.op is Op.MUX:
+            enables.append(value.args[0])
+            value = value.args[2]
+        return tuple(enables) if value is self.word else ()
 
 
 class Write(NamedTuple):
@@ -133,6 +145,12 @@ def cone(roots: Iterable[Word]) -> set[Word]:
             found.add(word)
             pending += word.args
     return found
+
+
+def depends_only_on(inputs: Container[str], *words: Word) -> bool:
+    """Whether, within a cycle, these words follow from those inputs and constants."""
+    sources = (word for word in cone(words) if not word.args and word.op is not Op.CONST)
+    return all(word.op is Op.INPUT and word.name in inputs for word in sources)
 
 
 def const(width: int, number: int) -> Word:

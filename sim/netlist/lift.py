@@ -38,6 +38,7 @@ class Lifter:
         self._origins: dict[Bit, tuple[Cell | Word, int]] = {}
         self._used: dict[Cell, int] = {}
         self._results: dict[Cell, Word] = {}
+        self._begun: set[Cell] = set()
         self.words: dict[Bits, Word] = {}
         for cell in logic:
             if "Y" not in cell.pins:
@@ -99,6 +100,9 @@ class Lifter:
 
     def _result(self, cell: Cell) -> Word:
         if cell not in self._results:
+            if cell in self._begun:
+                raise UnsupportedNetlistError("cannot compile a word that depends on itself")
+            self._begun.add(cell)
             width = self._used[cell]
             result = self._translate(cell, width)
             if result.width < width:
@@ -135,6 +139,17 @@ class Lifter:
                 ]
                 default = self.word(pins["A"][:width])
                 return reduce(lambda other, case: apply(Op.MUX, *case, other), cases, default)
+            case "$shl" | "$shr" | "$sshr" | "$shift" if pins["B"] and not cell.number("B_SIGNED"):
+                extends = kind in ("$sshr", "$shift") and cell.number("A_SIGNED")
+                right = Op.SHIFT_RIGHT_SIGNED if extends else Op.SHIFT_RIGHT
+                op, bits = (
+                    (Op.SHIFT_LEFT, width)
+                    if kind == "$shl"
+                    else (right, max(width, len(pins["A"])))
+                )
+                value = self._operand(cell, "A", max(bits, 2))
+                shifted = Word(op, value.width, (value, self.word(pins["B"])))
+                return shifted if value.width == width else Word(Op.SLICE, width, (shifted,))
             case "$memrd_v2":
                 where = self.word(pins["ADDR"]), self.word(pins["EN"])
                 return Word(Op.READ, len(pins["Y"]), where, name=cell.name)

@@ -17,6 +17,8 @@ _OPERATORS = {
     Op.ADD: "+",
     Op.SUB: "-",
     Op.MUL: "*",
+    Op.SHIFT_LEFT: "<<",
+    Op.SHIFT_RIGHT: ">>",
     Op.EQUAL: "==",
     Op.LESS: "<",
 }
@@ -75,7 +77,7 @@ class Logic:
         if word.op in _WIRING:
             return False
         shared = self._uses[word] > 1 or word in self._module.names
-        return shared or word.op in _SOURCES or word.op is Op.MUL
+        return shared or word.op in _SOURCES or word.op in (Op.MUL, Op.SHIFT_RIGHT_SIGNED)
 
     def _bits(self, word: Word, low: int, width: int) -> str:
         """Part of a word, which for that needs a wire."""
@@ -117,6 +119,8 @@ class Logic:
                 return f"{{{', '.join(reversed(operands()))}}}"
             case Op.NOT:
                 return f"~{operands()[0]}"
+            case Op.SHIFT_RIGHT_SIGNED:
+                return "$signed({}) >>> {}".format(*operands())
             case Op.MUX:
                 return "{} ? {} : {}".format(*operands())
             case Op.MUL if any(arg.op is Op.SIGN_EXTEND for arg in word.args):

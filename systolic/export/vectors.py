@@ -1,13 +1,15 @@
-"""A job as the words that cross the exported core's AXI4-Stream ports."""
+"""A job as a testbench holds it: the words on the core's streams, or in the engine's memory."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .. import driver
+from .. import driver, tiling
 from ..hdl.axi import FLAG_SIGNALS
 from ..hdl.design import Design, IntType
+from ..hdl.engine.registers import OFFSETS
 from ..sim import golden
+from ..sim.integers import to_bytes
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,29 @@ def testing_operands(design: Design) -> tuple[np.ndarray, np.ndarray]:
     return a, b
 
 
+def engine_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
+    """The writes to the registers, and main memory's words that are not 0, before and after."""
+    command = driver.prepare(design, a, b, golden.Finish())
+
+    def words() -> dict[int, int]:
+        rows = command.memory.reshape(-1, design.bus_bytes)
+        return {int(n): int.from_bytes(rows[n], "little") for n in np.flatnonzero(rows.any(axis=1))}
+
+    before, product = words(), to_bytes(golden.product(a, b), design.result).ravel()
+    command.memory[command.registers["c_address"] :][: product.size] = product
+    return {
+        "writes": [(OFFSETS[name], value) for name, value in driver.writes(command.registers)],
+        "words": command.memory.size // design.bus_bytes,
+        "before": before,
+        "after": words(),
+        # Far more cycles than two jobs take, even at a byte a cycle.
+        "patience": 4000 + 40 * (product.size + 4 * (a.size + b.size)),
+    }
+
+
 def streams(design: Design, a: np.ndarray, b: np.ndarray) -> list[Stream]:
     """The two inputs, and the output that the golden model expects, with zeros where not kept."""
-    job = driver.plan(design, a, b)
+    job = tiling.plan(design, a, b)
     return [
         _stream("a", "s_axis_a", job.a.in_order(), design.a),
         _stream("b", "s_axis_b", job.b.in_order(), design.b),
@@ -45,7 +67,7 @@ def streams(design: Design, a: np.ndarray, b: np.ndarray) -> list[Stream]:
 
 
 def _stream(name: str, port: str, beats: np.ndarray, kind: IntType) -> Stream:
-    element_bytes = kind.container_bits // 8
+    element_bytes = kind.container_bytes
     lanes = beats["values"].shape[1] // element_bytes
     keep = np.unpackbits(beats["keep"], axis=1, count=lanes, bitorder="little")
     fields = {

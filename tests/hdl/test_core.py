@@ -2,10 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DATAFLOWS, design_of, exact, operands, start
+from support import DATAFLOWS, bare_matmul, design_of, exact, finish, operands, start
 
-import systolic
-from systolic import simulation
 from systolic.sim import golden
 
 both = pytest.mark.parametrize("dataflow", DATAFLOWS)
@@ -18,7 +16,7 @@ def test_any_size_with_ragged_tiles(dataflow, size):
     design = design_of(size=size)
     for m, k, n in (1, 1, 1), (design.rows + 2, 2 * design.rows + 3, 2 * design.cols + 1):
         a, b = operands(design, m, k, n)
-        result = systolic.matmul(a, b, size=size, dataflow=dataflow, dtype="int8", max_k=256)
+        result = bare_matmul(a, b, size=size, dataflow=dataflow, dtype="int8", max_k=256)
         assert np.array_equal(result.product, exact(a, b))
         assert (result.macs, result.events.dram_writes) == (m * k * n, m * n)
 
@@ -27,7 +25,7 @@ def test_any_size_with_ragged_tiles(dataflow, size):
 def test_every_k_from_1_to_20(dataflow):
     for k in range(1, 21):
         a, b = operands(design_of(), 19, k, 17, seed=k)
-        result = systolic.matmul(a, b, size=8, dataflow=dataflow, dtype="int8")
+        result = bare_matmul(a, b, size=8, dataflow=dataflow, dtype="int8")
         assert np.array_equal(result.product, exact(a, b))
 
 
@@ -35,7 +33,7 @@ def test_every_k_from_1_to_20(dataflow):
 @multipliers
 def test_the_largest_sums(dataflow, multiplier):
     a, b = np.full((9, 4096), -128), np.full((4096, 9), -128)
-    result = systolic.matmul(a, b, size=8, dataflow=dataflow, multiplier=multiplier)
+    result = bare_matmul(a, b, size=8, dataflow=dataflow, multiplier=multiplier)
     assert (result.product == 128 * 128 * 4096).all()
 
 
@@ -48,7 +46,7 @@ def test_input_gaps_crossed_with_output_stalls(dataflow, size):
     for seed, (shape, gaps, stalls) in enumerate(itertools.product(shapes, shares, shares)):
         a, b = operands(design, *shape, seed)
         machine, job = start(design, a, b, input_gaps=gaps, output_stalls=stalls, seed=seed)
-        simulation.finish(machine, job)
+        finish(machine, job)
         assert np.array_equal(job.product(), a @ b), (shape, gaps, stalls)
         expected = job.beats_of(a @ b)
         assert np.array_equal(job.c["last"], expected["last"])
@@ -59,7 +57,7 @@ def test_input_gaps_crossed_with_output_stalls(dataflow, size):
 def test_gaps_and_stalls_cost_cycles(dataflow):
     a, b = operands(design_of(), 40, 4, 40)
     plain, gaps, stalls = (
-        systolic.matmul(a, b, size=4, dataflow=dataflow, **pauses).cycles
+        bare_matmul(a, b, size=4, dataflow=dataflow, **pauses).cycles
         for pauses in ({}, {"input_gaps": 0.9}, {"output_stalls": 0.9})
     )
     assert min(gaps, stalls) > 2 * plain
@@ -91,7 +89,7 @@ def test_each_cell_does_each_multiply_on_its_cycle(dataflow, multiplier, size, s
             y = design.biased_b.wrap(machine[f"{held}_value"][place]) - design.b_bias
             seen.append((machine.cycle, *place, x, y))
 
-    simulation.finish(machine, job, watchers=[watch])
+    finish(machine, job, watchers=[watch])
     plan = golden.schedule(design, *shape)
     fields = np.broadcast_arrays(plan.cycle + seen[0][0], plan.row, plan.col, a[:, :, None], b)
     assert sorted(seen) == sorted(zip(*(field.flat for field in fields), strict=True))
@@ -107,7 +105,7 @@ def test_tiles_follow_with_no_bubble_from_the_stated_length(dataflow, size, mult
     def bubbles(m, k, n):
         a, b = operands(design, m, k, n)
         options = {"size": size, "dataflow": dataflow, "multiplier": multiplier}
-        result = systolic.matmul(a, b, dtype="int8", max_k=256, **options)
+        result = bare_matmul(a, b, dtype="int8", max_k=256, **options)
         return result.compute_cycles - (m * k * n // design.cells + rows + cols - 2)
 
     if dataflow == "os":
@@ -130,14 +128,14 @@ def test_consecutive_jobs_and_a_reset_at_any_moment(dataflow, multiplier):
         for seed in 0, 1:
             a, b = operands(design, 5, 6, 4, seed)
             _, job = start(design, a, b, machine)
-            simulation.finish(machine, job)
+            finish(machine, job)
             assert np.array_equal(job.product(), a @ b), cycles
 
 
 @both
 def test_the_largest_array(dataflow):
     a, b = operands(design_of(), 256, 256, 256)
-    result = systolic.matmul(a, b, size=256, dataflow=dataflow)
+    result = bare_matmul(a, b, size=256, dataflow=dataflow)
     assert np.array_equal(result.product, a @ b)
     assert (result.compute_cycles, result.macs_per_word) == (766, 128)
     # A weight hops only as far as its own row.

@@ -10,7 +10,7 @@ from systolic.hdl.design import Design, IntType
 kinds = st.builds(IntType, st.integers(2, 32), st.booleans())
 
 
-@given(kinds, kinds, st.integers(1, 2**32))
+@given(kinds, kinds, st.integers(1, 2**32 - 1))
 def test_accumulators_hold_the_extreme_sums_with_no_bit_to_spare(a, b, k):
     kind = Design(a=a, b=b, max_k=k).sum
     sums = [x * y * k for x in (a.min, a.max) for y in (b.min, b.max)]
@@ -20,11 +20,11 @@ def test_accumulators_hold_the_extreme_sums_with_no_bit_to_spare(a, b, k):
 
 
 @given(kinds, kinds, st.integers(1, 2**20), st.integers(1, 256))
-def test_the_canonical_design_has_the_same_widths(a, b, k, rows):
+def test_rounding_max_k_up_keeps_the_widths(a, b, k, rows):
     design = Design(a=a, b=b, max_k=k, rows=rows)
-    same = design.canonical()
+    same = design.rounded_up()
     assert (same.sum, same.partial_sum) == (design.sum, design.partial_sum)
-    assert same.canonical() == same
+    assert same.max_k >= k and same.rounded_up() == same
 
 
 @given(st.integers(1, 256), st.integers(1, 5000))

@@ -3,9 +3,8 @@ import itertools
 import numpy as np
 import pytest
 from amaranth.sim import Simulator
-from support import design_of, exact, operands
+from support import bare_matmul, design_of, exact, operands
 
-import systolic
 from systolic.hdl.multiplier import LutMultiplier
 
 
@@ -37,7 +36,7 @@ def test_every_pair_of_bytes(multiplier, dtype):
     design = design_of(dtype=dtype)
     a = np.arange(design.a.min, design.a.max + 1)[:, None]
     b = np.arange(design.b.min, design.b.max + 1)[None, :]
-    result = systolic.matmul(a, b, size=8, dtype=dtype, multiplier=multiplier)
+    result = bare_matmul(a, b, size=8, dtype=dtype, multiplier=multiplier)
     assert np.array_equal(result.product, a * b)
 
 
@@ -49,4 +48,4 @@ def test_every_pair_of_bytes(multiplier, dtype):
 def test_other_widths(dataflow, multiplier, dtype):
     a, b = operands(design_of(dtype=dtype), 7, 9, 11)
     options = {"dtype": dtype, "dataflow": dataflow, "multiplier": multiplier}
-    assert np.array_equal(systolic.matmul(a, b, size="3x10", **options).product, exact(a, b))
+    assert np.array_equal(bare_matmul(a, b, size="3x10", **options).product, exact(a, b))

@@ -1,17 +1,23 @@
 import numpy as np
 import pytest
+from support import bare_matmul
 
 import systolic
 from systolic import InputError
 from systolic.sim.technology import load_technology
 
-PRICES = "dram_pj_per_bit = 1\nhop_pj_per_bit = 0.5\nmac_pj = { int8 = 3, int32 = 40 }\n"
+PRICES = """
+dram_pj_per_bit = 1
+sram_pj_per_bit = { 1 = 0.25, 16 = 1 }
+hop_pj_per_bit = 0.5
+mac_pj = { int8 = 3, int32 = 40 }
+"""
 
 
 def cell_pj_per_mac(bits, **options):
     """The array alone, on uniformly random operands."""
     a, b = np.random.default_rng(1).integers(-(2 ** (bits - 1)), 2 ** (bits - 1), (2, 32, 4096))
-    result = systolic.matmul(a, b.T, size=8, **options)
+    result = bare_matmul(a, b.T, size=8, **options)
     return result.toggles["array"] * result.technology.toggle_pj(result.design) / result.macs
 
 
@@ -29,7 +35,7 @@ def test_other_cells_reuse_the_price():
 
 def test_the_data_decides_the_energy():
     noisy = np.random.default_rng(0).integers(-128, 128, (64, 64))
-    loud, quiet = (systolic.matmul(a, a, dtype="int8").energy for a in (noisy, 0 * noisy))
+    loud, quiet = (bare_matmul(a, a, dtype="int8").energy for a in (noisy, 0 * noisy))
     assert quiet.cells < loud.cells / 20
     assert quiet.dram == loud.dram
 
@@ -41,7 +47,7 @@ def test_the_data_decides_the_energy():
 def test_a_ragged_job_priced_by_a_users_file(tmp_path, dataflow, a_reads, b_reads, b_hops):
     (tech := tmp_path / "mine.toml").write_text("\ufeff" + PRICES)
     a, b = np.ones((5, 7), int), np.ones((7, 6), int)
-    result = systolic.matmul(a, b, size="3x4", dtype="int4,int8", dataflow=dataflow, tech=tech)
+    result = bare_matmul(a, b, size="3x4", dtype="int4,int8", dataflow=dataflow, tech=tech)
     events, energy = result.events, result.energy
     assert (events.a_reads, events.b_reads, events.dram_writes) == (a_reads, b_reads, 30)
     assert (events.a_hops, events.b_hops) == (3 * a_reads, b_hops)
@@ -59,6 +65,7 @@ def test_a_ragged_job_priced_by_a_users_file(tmp_path, dataflow, a_reads, b_read
         (PRICES.replace("0.5", "-1"), "hop_pj_per_bit must be a positive number"),
         (PRICES.replace("0.5", "nan"), "hop_pj_per_bit must be a positive number"),
         (PRICES.replace("0.5", '"2 pJ"'), "hop_pj_per_bit must be a positive number"),
+        (PRICES.replace("16 =", "big ="), "sram_pj_per_bit must give prices by KiB"),
         (PRICES + "assumptions = 3", "list of strings"),
         (PRICES + "oops", "end of document"),
     ],
@@ -67,3 +74,17 @@ def test_bad_technology_files(tmp_path, text, message):
     (path := tmp_path / "mine.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_technology(path)
+
+
+@pytest.mark.parametrize("dataflow", ["os", "ws"])
+def test_an_engine_pays_for_its_scratchpad_once(tmp_path, dataflow):
+    (tech := tmp_path / "mine.toml").write_text(PRICES)
+    a, b = np.ones((12, 8), int), np.ones((8, 8), int)
+    result = systolic.matmul(a, b, size=4, scratchpad="4KiB", dataflow=dataflow, tech=tech)
+    events, energy = result.events, result.energy
+    assert (events.a_sram_reads, events.b_sram_reads, events.sram_writes) == (2 * 96, 3 * 64, 160)
+    assert events.a_hops == 3 * events.a_sram_reads
+    # 4 KiB is half way from 1 to 16, in octaves.
+    assert energy.sram == pytest.approx(8 * (events.sram_reads + events.sram_writes) * 0.5)
+    assert energy.dram == 8 * 160 + 32 * 96
+    assert not any("banks" in block for block in result.toggles)

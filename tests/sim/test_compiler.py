@@ -8,9 +8,12 @@ from amaranth.hdl import MemoryInstance
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
-from support import design_of
+from support import design_of, engine_of
 
+from systolic.driver import writes
 from systolic.hdl.core import Core
+from systolic.hdl.engine.registers import OFFSETS, mode_bits
+from systolic.hdl.engine.top import Engine
 from systolic.hdl.grid import Grid
 from systolic.hdl.hop import Direction, Hop
 from systolic.hdl.pipeline import register
@@ -45,8 +48,8 @@ def ports_of(component):
             yield name, (member.flow is In, [Value.cast(lane).as_unsigned() for lane in lanes])
 
 
-def assert_equal_to_amaranth(make, cycles, bias=None):
-    """Drives both with the same random bits, which are high with each port's `bias`, if given."""
+def assert_equal_to_amaranth(make, cycles, bias=None, script=lambda cycle: {}):
+    """Drives both with `script`'s values, or with random bits that are high with their `bias`."""
     machine, reference = Machine(compile_component(make())), make()
     top = Module()
     top.domains.sync = sync = ClockDomain()
@@ -66,6 +69,7 @@ def assert_equal_to_amaranth(make, cycles, bias=None):
                 if is_input:
                     high = bias.get(name, 0.5)
                     values = [sum((rng.random() < high) << n for n in range(len(x))) for x in lanes]
+                    values = [script(cycle)[name]] if name in script(cycle) else values
                     machine.set(name, *values)
                     for lane, value in zip(lanes, values, strict=True):
                         ctx.set(lane, value)
@@ -109,6 +113,62 @@ def test_the_core(dataflow, size, dtype, multiplier):
     assert machine.event("macs").count > 0
 
 
+@pytest.mark.parametrize(("dataflow", "size", "bandwidth"), [("os", "3x5", 32), ("ws", "2x2", 2)])
+def test_the_engine(dataflow, size, bandwidth):
+    options = {"size": size, "dataflow": dataflow, "bandwidth": bandwidth, "scratchpad": 132}
+    design = engine_of(**options)
+    job = {"m": 4, "k": 7, "n": 6, "a_zero": 3, "b_address": 4093, "c_address": 4090}
+    script = [
+        *writes(job | {"mode": mode_bits(bias=True)}),
+        *writes(job | {"mode": mode_bits(requantize=True, serial=True)}),
+    ]
+
+    def register_writes(cycle):
+        name, value = script[min(cycle // 8, len(script) - 1)]
+        offered = int(cycle // 8 < len(script))
+        signals = {
+            "awaddr": OFFSETS[name],
+            "wdata": value,
+            "wstrb": 15,
+            "awvalid": offered,
+            "wvalid": offered,
+        }
+        return {f"s_axil_{signal}": value for signal, value in signals.items()}
+
+    bias = {"rst": 0, "s_axil_bready": 1, "m_axi_rvalid": 0.9}
+    machine = assert_equal_to_amaranth(lambda: Engine(design), 700, bias, register_writes)
+    assert machine.event("c").count >= 4 * 6 * 2
+
+
+class WideLogic(wiring.Component):
+    """What the compiler holds in memory: shifts by bytes and by bits, joins, slices and logic."""
+
+    def __init__(self, width):
+        super().__init__({"x": In(width), "y": In(width), "n": In(7), "z": Out(width)})
+
+    def elaborate(self, platform):
+        m, x, y, n = Module(), self.x, self.y, self.n
+        moved = [x >> n.shift_left(3), x << n * 16, y >> n, y << n, x.as_signed() >> n]
+        mixed = [
+            Cat(x[8:], n, y),
+            Cat(x[:16], y[3:]),
+            Cat(y[:24], x),
+            ~x & y | x ^ y[5:],
+            x + y,
+            Mux(x == y, x, y[:130]),
+        ]
+        for index, word in enumerate(moved + mixed):
+            held = register(m, f"held{index}", word, shape=x.shape(), enable=n[index % 7])
+            y = y ^ held
+        m.d.comb += self.z.eq(y)
+        return m
+
+
+@pytest.mark.parametrize("width", [136, 256, 333])
+def test_wide_words(width):
+    assert_equal_to_amaranth(lambda: WideLogic(width), 100)
+
+
 class RandomLogic(wiring.Component):
     """A cell of random operators on words of awkward widths."""
 
@@ -134,6 +194,11 @@ class RandomLogic(wiring.Component):
             *(lambda x, y: x > y, lambda x, y: x <= 3, lambda x, y: x.any(), lambda x, y: x.all()),
             lambda x, y: Cat(x[: rng.randint(1, len(x))], 1, y[-1].replicate(3), y),
             lambda x, y: x[rng.randrange(len(x)) :].as_signed(),
+            *(
+                lambda x, y: x << y[:3].as_unsigned(),
+                lambda x, y: x >> y[:7],
+                lambda x, y: x.bit_select(y[:5], 9),
+            ),
             lambda x, y: Mux(x[0], y, rng.choice(words)),
         ]
         for _ in range(30):
@@ -206,6 +271,11 @@ def rom(m, x, y):
     m.d.comb += port.addr.eq(x), y.eq(port.data)
 
 
+def loop(m, x, y):
+    wire = Signal(8)
+    m.d.comb += wire.eq(wire + x), y.eq(register(m, "held", wire))
+
+
 def through(m, x, y):
     m.d.comb += y.eq(x + register(m, "held", x))
 
@@ -215,6 +285,7 @@ def through(m, x, y):
     [
         (divider, r"\$divfloor"),
         (falling_edge, "second clock"),
+        (loop, "depends on itself"),
         (rom, "initial contents"),
         (through, "must be a register"),
     ],

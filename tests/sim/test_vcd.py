@@ -2,7 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import DATAFLOWS, design_of, operands
+from support import DATAFLOWS, bare_matmul, design_of, operands
 from vcd.reader import TokenKind, tokenize
 
 import systolic
@@ -32,7 +32,7 @@ def rising_edges(path):
 @pytest.mark.parametrize("dataflow", DATAFLOWS)
 def test_the_trace_shows_the_product_and_the_toggles(tmp_path, dataflow):
     a, b = operands(design_of(), 3, 3, 2)
-    result = systolic.matmul(a, b, size="3x2", dataflow=dataflow, vcd=tmp_path / "wave.vcd")
+    result = bare_matmul(a, b, size="3x2", dataflow=dataflow, vcd=tmp_path / "wave.vcd")
     edges = list(rising_edges(tmp_path / "wave.vcd"))
     rows = [[now["c_values_0"], now["c_values_1"]] for now in edges if now["c_valid"]]
     assert np.array_equal(result.design.sum.wrap(np.array(rows)), a @ b)

@@ -11,10 +11,11 @@ from systolic import InputError
 
 @pytest.mark.skipif("SYSTOLIC_MINILM" not in os.environ, reason="SYSTOLIC_MINILM is not set")
 @pytest.mark.parametrize("dataflow", DATAFLOWS)
-def test_a_real_layer(dataflow):
+@pytest.mark.parametrize("scratchpad", [0, None])
+def test_a_real_layer(dataflow, scratchpad):
     folder = Path(os.environ["SYSTOLIC_MINILM"])
     a, b = np.load(folder / "activations.npy"), np.load(folder / "weights.npy")
-    result = systolic.matmul(a, b, dataflow=dataflow)
+    result = systolic.matmul(a, b, dataflow=dataflow, scratchpad=scratchpad)
     assert np.array_equal(result.product, a.astype(np.int64) @ b)
     assert result.design.to_dict()["dtype"] == "uint8,int8"
 
@@ -85,7 +86,7 @@ def lots(*shape):
         (np.ma.masked_equal([[1]], 1), [[1]], {}, "masked"),
         (lots(1, 4097), lots(4097, 1), {"board": "ulx3s-25f"}, "needs --max-k 4097"),
         (lots(10**5, 1), lots(1, 10**5), {}, "the product has 10,000,000,000 elements"),
-        (lots(10**4, 1), lots(1, 10**4), {"size": 1}, "100,000,000 tiles"),
+        (lots(10**4, 1), lots(1, 10**4), {"size": 1, "scratchpad": 0}, "100,000,000 tiles"),
     ],
 )
 def test_refusals(a, b, options, message):

@@ -6,7 +6,7 @@ import pytest
 from support import DATAFLOWS, design_of, exact, operands
 
 from systolic import cli as command_line
-from systolic.driver import Job
+from systolic.driver import Command
 
 
 def test_the_worked_example(cli):
@@ -68,6 +68,16 @@ def test_run_writes_the_product(cli, tmp_path, dtype):
         assert (tmp_path / "wave.vcd").read_text().startswith("$timescale")
 
 
+def test_a_quantised_layer(cli, tmp_path):
+    a, b = operands(design_of(dtype="uint8,int8"), 5, 20, 3)
+    for name, values in {"a": a, "b": b, "bias": np.array([100, -2000, 3])}.items():
+        np.save(tmp_path / f"{name}.npy", values)
+    stage = "--zero-points", "70,-2,5", "--bias", "bias.npy", "--scale", 2**-9, "--relu"
+    assert "Bottleneck" in cli("run", "a.npy", "b.npy", "-o", "c.npy", *stage).stdout
+    expected = np.rint(((a - 70) @ (b + 2) + [100, -2000, 3]) / 512).clip(0, 122) + 5
+    assert np.array_equal(np.load(tmp_path / "c.npy"), expected)
+
+
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     contents = {
@@ -112,12 +122,28 @@ def exit_status(monkeypatch, arguments):
         ("run a.csv a.csv --size 257", "from 1 to 256, not 257"),
         ("run a.csv a.csv --size big", "--size must look like"),
         ("run a.csv a.csv --dtype float32", "--dtype must look like"),
-        ("run a.csv a.csv --scratchpad 64KiB", "--scratchpad must be 0"),
+        ("run a.csv a.csv --scratchpad 64KB", "--scratchpad must look like 64KiB"),
+        (
+            "run a.csv a.csv --scratchpad 100",
+            "scratchpad's bytes, at 16×16, must be a whole number from 1,536",
+        ),
+        ("run a.csv a.csv --scratchpad 0 --latency 5", "--latency needs a --scratchpad"),
+        ("run a.csv a.csv --scratchpad 0 --no-overlap", "--no-overlap needs a --scratchpad"),
+        ("run a.csv a.csv --scratchpad 0 --relu", "--relu needs a --scratchpad"),
+        ("run a.csv a.csv --bandwidth 0", "--bandwidth must be"),
+        ("run a.csv a.csv --bias wide.csv", "wide.csv is 1×3: it needs one value"),
+        ("run a.csv a.csv --bias 0.5", "0.5 is not an integer"),
+        ("run a.csv a.csv --zero-points 300,0", "zero point of A, which is uint8,"),
+        ("run a.csv a.csv --zero-points 1,x", "'x' is not a valid integer"),
+        ("run a.csv a.csv --zero-points 1,2,3", "only when --scale"),
+        ("run a.csv a.csv --relu --quantize", "--quantize cannot go with"),
+        ("verilog -o out --bandwidth 48", "an AXI4 bus is"),
+        ("build --board icebreaker --scratchpad 4KiB", "only --scratchpad 0"),
         ("run a.csv a.csv --dataflow cannon", "not 'cannon'"),
         ("run a.csv a.csv --tech sky130", "not 'sky130'"),
         ("run a.csv a.csv --clock 200", "--clock must look like"),
         ("run a.csv a.csv --output-stalls 1", "from 0 to 0.99"),
-        ("run a.csv a.csv --bandwidth 4", "--bandwidth"),
+        ("run a.csv a.csv --bandwidth 4 --scratchpad 0", "--bandwidth needs a --scratchpad"),
         ("demo --step --size 9", "--step needs a wave"),
         ("build --board icebreaker -o c.csv", "not a folder"),
         ("demo a.csv", "two matrix files"),
@@ -133,7 +159,7 @@ def test_a_mistake_is_one_line_and_touches_no_file(files, monkeypatch, capsys, a
 
 
 def test_a_wrong_product_exits_with_1_and_is_not_written(files, monkeypatch, capsys):
-    product = Job.product
-    monkeypatch.setattr(Job, "product", lambda job: product(job) + np.eye(2, dtype=int))
+    product = Command.product
+    monkeypatch.setattr(Command, "product", lambda job: product(job) + np.eye(2, dtype=int))
     assert exit_status(monkeypatch, "run a.csv a.csv -o c.csv --json") == 1
     assert json.loads(capsys.readouterr().out)["matches_numpy"] is False

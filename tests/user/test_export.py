@@ -30,19 +30,20 @@ def test_one_module_for_each_block_at_any_size(cli, tmp_path):
     def modules(size):
         ran = cli("verilog", "-o", f"out/{size}", "--size", size, "--name", "mm", "--json")
         report = json.loads(ran.stdout)
-        text = (tmp_path / report["design_file"]).read_text()
-        assert "\\" not in text and "/work" not in text and report["top"] == "mm_core"
+        text = (tmp_path / report["files"]["design_file"]).read_text()
+        assert "\\" not in text and "/work" not in text and report["top"] == "mm_engine"
         return re.findall(r"^module (\w+)", text, re.MULTILINE)
 
     names = modules(2)
     assert names == modules(64) and all(name.startswith("mm_") for name in names)
-    assert {"mm_core", "mm_array", "mm_array_cell"} < set(names)
+    assert {"mm_engine", "mm_array", "mm_array_cell"} < set(names)
 
 
 @pytest.mark.tools
 @pytest.mark.parametrize("options", DESIGNS, ids=str)
-def test_icarus_and_verilators_lint(tmp_path, options):
-    export_verilog(tmp_path, **options)
+@pytest.mark.parametrize("scratchpad", [0, "12KiB"])
+def test_icarus_and_verilators_lint(tmp_path, options, scratchpad):
+    export_verilog(tmp_path, scratchpad=scratchpad, **options)
     ran = icarus(tmp_path)
     assert (ran.returncode, ran.stderr) == (0, "") and "PASS" in ran.stdout
     lint = shell(tmp_path, "verilator --lint-only -Wall --default-language 1364-2005 systolic.v")
@@ -60,16 +61,19 @@ def test_verilator(tmp_path, options):
 
 @pytest.mark.tools
 @pytest.mark.parametrize(
-    ("right", "wrong"),
+    ("scratchpad", "right", "wrong"),
     [
-        ("a_first ? 32'd0 : sum", "1'b0 ? 32'd0 : sum"),
-        ("~core_deskew_c_valid | m_axis_c_tready", "1'b1"),
-        ("assign m_axis_c_tvalid = core_deskew_c_valid", "assign m_axis_c_tvalid = 1'b0"),
-        ("assign m_axis_c_tlast = core_deskew_lasts_popped", "assign m_axis_c_tlast = 1'b0"),
+        (None, "a_first ? 32'd0 : sum", "1'b0 ? 32'd0 : sum"),
+        (None, "assign m_axi_wstrb = ", "assign m_axi_wstrb = 8'd1 | "),
+        (None, "assign irq = ", "assign irq = 1'b0 & "),
+        (0, "a_first ? 32'd0 : sum", "1'b0 ? 32'd0 : sum"),
+        (0, "~core_deskew_c_valid | m_axis_c_tready", "1'b1"),
+        (0, "assign m_axis_c_tvalid = core_deskew_c_valid", "assign m_axis_c_tvalid = 1'b0"),
+        (0, "assign m_axis_c_tlast = core_deskew_lasts_popped", "assign m_axis_c_tlast = 1'b0"),
     ],
 )
-def test_the_testbench_catches_faults(tmp_path, right, wrong):
-    export_verilog(tmp_path, size=3)
+def test_the_testbench_catches_faults(tmp_path, scratchpad, right, wrong):
+    export_verilog(tmp_path, size=3, scratchpad=scratchpad)
     text = (tmp_path / "systolic.v").read_text()
     assert right in text
     (tmp_path / "systolic.v").write_text(text.replace(right, wrong))

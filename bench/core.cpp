@@ -1,18 +1,6 @@
 // Runs a job through the exported core in Verilator, and prints cycles and seconds.
-// Usage: harness A_BEATS B_BEATS C_BEATS, each a file of beats as bench/verilator.py packs them.
-#include <chrono>
-#include <cstdio>
-#include <cstring>
-#include <fstream>
-#include <iterator>
-#include <string>
-
-#include "Vtop.h"
-
-static std::string load(const char* path) {
-  std::ifstream file(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
+// Usage: core A_BEATS B_BEATS C_BEATS, each a file of beats as bench/verilator.py packs them.
+#include "peer.h"
 
 template <class... Ports>
 static void offer(const char*& beat, Ports&... ports) {
@@ -27,7 +15,7 @@ int main(int, char** argv) {
   Vtop top;
   top.m_axis_c_tready = 1;
   long cycles = 0;
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = now();
   for (; c.size() < expected.size(); cycles++) {
     if (!top.s_axis_a_tvalid && next_a < a.data() + a.size()) {
       offer(next_a, top.s_axis_a_tdata, top.s_axis_a_tkeep, top.s_axis_a_tlast);
@@ -50,7 +38,6 @@ int main(int, char** argv) {
     if (took_a) top.s_axis_a_tvalid = 0;
     if (took_b) top.s_axis_b_tvalid = 0;
   }
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  std::printf("%ld %f\n", cycles, elapsed.count());
+  report(cycles, start);
   return c != expected;
 }

@@ -1,0 +1,88 @@
+"""The registers, behind AXI4-Lite."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..pipeline import named, probe
+from .bus import axi4_lite
+from .jobs import JOB
+from .registers import COUNTERS, OFFSETS, REGISTERS, STATUS, Access
+
+
+class Control(wiring.Component):
+    """Holds the registers of `registers.REGISTERS`, and adds `counts` to its counters each cycle.
+
+    A write to `start` is answered once the queue has `decided`, so the job cannot change while it
+    is checked. An address with no register reads as zero, and ignores writes.
+    """
+
+    bus: Any
+    job: Any
+    start: Signal
+    decided: Signal
+    status: Any
+    error: Signal
+    counts: Any
+    irq: Signal
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "bus": In(axi4_lite()),
+                "job": Out(JOB),
+                "start": Out(1),
+                "decided": In(1),
+                "status": In(wiring.Signature(dict.fromkeys(STATUS, Out(1)))),
+                "error": In(4),
+                "counts": In(wiring.Signature(dict.fromkeys(["done", *COUNTERS], Out(13)))),
+                "irq": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m, bus = Module(), self.bus
+        # AXI allows no path from an input to an output, so `ready` comes a cycle after the offer.
+        writing = Signal()
+        offered = named(m, "offered", bus.awvalid & bus.wvalid & ~writing & ~bus.bvalid)
+        m.d.comb += [
+            self.start.eq(offered & (bus.awaddr[2:] == OFFSETS["start"] // 4)),
+            bus.awready.eq(writing),
+            bus.wready.eq(writing),
+            bus.arready.eq(~bus.rvalid),
+        ]
+        m.d.sync += [
+            writing.eq(offered & (~self.start | self.decided)),
+            bus.bvalid.eq(writing | bus.bvalid & ~bus.bready),
+            bus.rvalid.eq(Mux(bus.rvalid, ~bus.rready, bus.arvalid)),
+        ]
+
+        lanes = named(m, "lanes", Cat(strobe.replicate(8) for strobe in bus.wstrb))
+        values: dict[str, Any] = {"status": Cat(getattr(self.status, flag) for flag in STATUS)}
+        for name, register in REGISTERS.items():
+            if register.access in (Access.COMMAND, Access.STATE):
+                continue
+            values[name] = value = Signal(32, name=name)
+            addressed = bus.awaddr[2:] == OFFSETS[name] // 4
+            if register.access is not Access.COUNTER:
+                with m.If(writing):
+                    m.d.sync += value.eq(Mux(addressed, value & ~lanes | bus.wdata & lanes, value))
+            elif name == "error":
+                m.d.sync += value.eq(Mux(writing & addressed | (value == 0), self.error, value))
+            else:
+                m.d.sync += value.eq(
+                    Mux(writing & addressed, 0, value) + getattr(self.counts, name)
+                )
+                probe(m, name, getattr(self.counts, name))
+            if register.access is Access.JOB:
+                m.d.comb += self.job[name].eq(value)
+
+        with m.If(bus.arvalid & bus.arready):
+            m.d.sync += bus.rdata.eq(0)
+            for name, value in values.items():
+                with m.If(bus.araddr[2:] == OFFSETS[name] // 4):
+                    m.d.sync += bus.rdata.eq(value)
+        m.d.comb += self.irq.eq(values["interrupt"][0] & (values["done"] | values["error"]).any())
+        return m

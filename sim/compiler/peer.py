@@ -1,0 +1,32 @@
+"""What stands outside a design and drives its ports, inside the compiled loop."""
+
+from abc import ABC, abstractmethod
+
+from .code import I1, Code, Value, i64
+
+# Knuth's MMIX generator, whose high bits are the good ones.
+_MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
+
+
+class Peer(ABC):
+    """Each method emits code."""
+
+    @abstractmethod
+    def offer(self) -> None:
+        """Before the cycle: set the design's inputs."""
+
+    @abstractmethod
+    def transfer(self) -> None:
+        """After it: act on the handshakes that took place, and add them to the counter `beats`."""
+
+    def is_waiting(self) -> Value:
+        """Whether the run should go on for this peer's sake."""
+        return I1(0)
+
+
+def unpaused(code: Code, stream: str) -> Value:
+    """False with probability `pause` ÷ 2³², drawn from the stream's generator `random`."""
+    random, pause = (code.counter(f"stream.{stream}.{name}") for name in ("random", "pause"))
+    state = code.add(code.mul(code.get(random), i64(_MULTIPLIER)), i64(_INCREMENT))
+    code.put(state, random)
+    return code.icmp_unsigned(">=", code.lshr(state, i64(32)), code.get(pause))

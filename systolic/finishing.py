@@ -1,0 +1,62 @@
+"""The options of the engine's output stage, checked."""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .hdl.design import INT8, Design, IntType
+from .hdl.errors import InputError, require_range
+from .operands import Operand
+from .sim.golden import Finish
+
+
+def checked_finish(
+    design: Design,
+    n: int,
+    *,
+    bias: ArrayLike | Operand | None,
+    scale: ArrayLike | Operand | None,
+    zero_points: Sequence[int],
+    relu: bool,
+) -> Finish:
+    """For a product of `n` columns."""
+    if len(zero_points) not in (2, 3):
+        raise InputError("--zero-points takes those of A and B, and perhaps that of the result")
+    a_zero, b_zero, c_zero = (
+        _zero_point(name, zero, kind)
+        for name, zero, kind in zip(
+            "ABC", (*zero_points, 0), (design.a, design.b, INT8), strict=False
+        )
+    )
+    if c_zero and scale is None:
+        raise InputError("the result has a zero point only when --scale requantises it")
+    biases = scales = None
+    if bias is not None:
+        biases = _per_column("the bias", bias, n).as_integers(design.result, quantize=False)[0]
+    if scale is not None:
+        with np.errstate(over="ignore"):
+            scales = _per_column("the scale", scale, n).values.astype(np.float32)
+        if not np.isfinite(scales).all():
+            raise InputError("a scale is too large for float32")
+    biases, scales = (None if x is None else np.resize(x, n) for x in (biases, scales))
+    return Finish(a_zero=a_zero, b_zero=b_zero, bias=biases, scale=scales, c_zero=c_zero, relu=relu)
+
+
+def _zero_point(name: str, zero: int, kind: IntType) -> int:
+    zero = int(zero) if isinstance(zero, Integral) else zero
+    require_range(f"the zero point of {name}, which is {kind},", zero, kind.min, kind.max)
+    return zero
+
+
+def _per_column(name: str, values: ArrayLike | Operand, n: int) -> Operand:
+    operand = (
+        values if isinstance(values, Operand) else Operand.checked(name, np.atleast_2d(values))
+    )
+    if operand.values.shape not in ((1, 1), (1, n), (n, 1)):
+        shape = "×".join(map(str, operand.values.shape))
+        raise InputError(
+            f"{operand.name} is {shape}: it needs one value, or one for each of {n} columns"
+        )
+    return operand

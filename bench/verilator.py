@@ -14,6 +14,7 @@ from systolic.export.files import export_verilog
 from systolic.hdl.engine.registers import OFFSETS
 from systolic.options import configure
 from systolic.sim import golden
+from systolic.sim.integers import to_bytes
 
 HERE = Path(__file__).parent.resolve()
 NATIVE = "-O3 -march=native"
@@ -74,8 +75,7 @@ def on_our_engine(folder: Path, a: np.ndarray, b: np.ndarray, **options) -> Peer
     writes = [(OFFSETS[name], value) for name, value in driver.writes(command.registers)]
     np.array(writes, np.uint32).tofile(folder / "writes")
     command.memory.tofile(folder / "before")
-    product = golden.product(a, b).astype("<i4").view(np.uint8).ravel()
-    command.memory[command.registers["c_address"] :][: product.size] = product
+    command.result_words()[:] = to_bytes(golden.product(a, b), command.result)
     command.memory.tofile(folder / "after")
     files = [folder / name for name in ("writes", "before", "after")]
     return _build(folder, ["systolic.v", str(HERE / "engine.cpp")], *files)

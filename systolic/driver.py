@@ -53,10 +53,19 @@ class Command:
     blocking: Blocking
     result: IntType
 
+    def rows(self, name: str, count: int, size_bytes: int) -> np.ndarray:
+        """The bytes of the rows of matrix `name`, in place."""
+        start, stride = self.registers[f"{name}_address"], self.registers.get(f"{name}_stride")
+        region = self.memory[start:][: count * (stride or size_bytes)]
+        return region.reshape(count, -1)[:, :size_bytes]
+
+    def result_words(self) -> np.ndarray:
+        """The bytes of each element of the result, in place."""
+        m, n = self.registers["m"], self.registers["n"]
+        return self.rows("c", m, n * self.result.container_bytes).reshape(m, n, -1)
+
     def product(self) -> np.ndarray:
-        m, n, start = (self.registers[name] for name in ("m", "n", "c_address"))
-        raw = self.memory[start : start + m * n * self.result.container_bytes]
-        return from_bytes(raw.reshape(m, n, -1), self.result)
+        return from_bytes(self.result_words(), self.result)
 
 
 def prepare(
@@ -77,17 +86,22 @@ def prepare(
     if finish.scale is not None:
         parts["scale"] = finish.scale.astype("<f4").view(np.uint8)
 
-    addresses, end = {}, 0
-    sizes = {name: part.size for name, part in parts.items()} | {
-        "c": m * n * result.container_bytes
+    # The rows of each matrix, their bytes, and the bytes of one tile of a row.
+    shapes = {
+        "a": (m, k * design.a.container_bytes, design.rows * design.a.container_bytes),
+        "b": (k, n * design.b.container_bytes, design.cols * design.b.container_bytes),
+        "c": (m, n * result.container_bytes, design.cols * result.container_bytes),
     }
-    for name, size in sizes.items():
-        addresses[f"{name}_address"], end = end, end + -(-size // _PAGE_BYTES) * _PAGE_BYTES
+    shapes |= {name: (1, parts[name].size, 1) for name in ("bias", "scale") if name in parts}
+    places, end = {}, 0
+    for name, (rows, size, tile) in shapes.items():
+        # Rows are padded so that a tile's rows do not straddle beats, which would be fetched twice.
+        stride = _round_up(size, min(design.bus_bytes, 1 << (min(size, tile) - 1).bit_length()))
+        places[f"{name}_address"], end = end, end + _round_up(rows * stride, _PAGE_BYTES)
+        if name in ("a", "b", "c"):
+            places[f"{name}_stride"] = stride
     if end > 2**32:
         raise InputError(f"the job takes {end:,} bytes, and the engine addresses 4 GiB")
-    memory = np.zeros(end, np.uint8)
-    for name, part in parts.items():
-        memory[addresses[f"{name}_address"] :][: part.size] = part.ravel()
 
     blocking = best_blocking(design, m, k, n)
     mode = mode_bits(
@@ -100,7 +114,15 @@ def prepare(
     )
     zeros = {"a_zero": finish.a_zero, "b_zero": finish.b_zero, "c_zero": finish.c_zero}
     registers = {"m": m, "k": k, "n": n, "mode": mode, "bands": blocking.bands}
-    return Command(registers | addresses | zeros, memory, blocking, result)
+    command = Command(registers | places | zeros, np.zeros(end, np.uint8), blocking, result)
+    for name, part in parts.items():
+        rows, size, _ = shapes[name]
+        command.rows(name, rows, size)[:] = part.reshape(rows, size)
+    return command
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
 
 
 def writes(registers: dict[str, int]) -> list[tuple[str, int]]:

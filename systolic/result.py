@@ -35,10 +35,15 @@ class EngineReport:
 
     @property
     def bottleneck(self) -> str:
-        """What took the most cycles: `compute`, `loads`, `stores` or the `array`'s own stalls."""
-        causes = {"busy_cycles": "compute", "load_stalls": "loads", "store_stalls": "stores"}
-        causes["array_stalls"] = "array"
-        return causes[max(causes, key=self.counters.__getitem__)]
+        """What was busy, or waited for, longest: `compute`, `loads`, `stores` or `array`."""
+        count = self.counters
+        cycles = {
+            "compute": count["busy_cycles"],
+            "loads": max(count["load_stalls"], count["bytes_in"] / self.bandwidth),
+            "stores": max(count["store_stalls"], count["bytes_out"] / self.bandwidth),
+            "array": count["array_stalls"],
+        }
+        return max(cycles, key=cycles.__getitem__)
 
 
 @dataclass(frozen=True, kw_only=True)

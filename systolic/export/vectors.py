@@ -44,8 +44,8 @@ def engine_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object
         rows = command.memory.reshape(-1, design.bus_bytes)
         return {int(n): int.from_bytes(rows[n], "little") for n in np.flatnonzero(rows.any(axis=1))}
 
-    before, product = words(), to_bytes(golden.product(a, b), design.result).ravel()
-    command.memory[command.registers["c_address"] :][: product.size] = product
+    before, product = words(), to_bytes(golden.product(a, b), design.result)
+    command.result_words()[:] = product
     return {
         "writes": [(OFFSETS[name], value) for name, value in driver.writes(command.registers)],
         "words": command.memory.size // design.bus_bytes,

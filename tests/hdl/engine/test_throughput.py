@@ -30,6 +30,11 @@ def test_each_byte_crosses_the_bus_once(dataflow, shape):
     assert events.dram_writes == counters["bytes_out"] / 4 == m * n
 
 
+def test_the_driver_aligns_ragged_rows(dataflow):
+    result = run(dataflow, 200, 200, 200)
+    assert result.engine.counters["bytes_in"] == result.events.dram_reads == 2 * 200 * 200
+
+
 def test_a_job_that_does_not_fit(dataflow):
     assert run(dataflow, 1024, 1024, 1024).engine.counters["bytes_in"] <= 10.5 * 2**20
 
@@ -39,7 +44,7 @@ def test_low_bandwidth(dataflow, bandwidth):
     result = run(dataflow, 512, 512, 512, bandwidth=bandwidth)
     floor = max(131_072, 1_048_576 / bandwidth)
     assert floor <= result.cycles <= 1.3 * floor
-    assert result.engine.bottleneck == ("stores" if bandwidth == 1 else "compute")
+    assert result.engine.bottleneck == ("stores" if bandwidth < 8 else "compute")
 
 
 def test_what_overlap_buys(dataflow):

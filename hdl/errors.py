@@ -1,10 +1,12 @@
 """The one exception that means "change the request", and the check that most often raises it."""
 
+from numbers import Integral
+
 
 class InputError(ValueError):
     """A request that cannot be met. The message names the cause and is fit to show a user."""
 
 
 def require_range(field: str, value: object, low: int, high: int) -> None:
-    if not isinstance(value, int) or isinstance(value, bool) or not low <= value <= high:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not low <= int(value) <= high:
         raise InputError(f"{field} must be a whole number from {low:,} to {high:,}, not {value!r}")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import driver, tiling
-from .finishing import checked_finish
+from .finishing import checked_finish, three_zero_points
 from .hdl.design import Design
 from .hdl.engine.registers import COUNTERS
 from .hdl.errors import InputError
@@ -60,9 +60,10 @@ def matmul(
     """
     a, b = (x if isinstance(x, Operand) else Operand.checked(n, x) for n, x in (("A", a), ("B", b)))
     m, k, n = shape = _shape(a, b)
-    needs = Design(a=a.narrowest_type(), b=b.narrowest_type(), max_k=k)
+    zeros = three_zero_points(zero_points)
+    needs = Design(a=a.narrowest_type(zeros[0]), b=b.narrowest_type(zeros[1]), max_k=k)
     design, clock_hz, bandwidth = configure(needs, **options)
-    if any(zero_points[:2]) and not (options.get("max_k") or options.get("board")):
+    if any(zeros[:2]) and not (options.get("max_k") or options.get("board")):
         # Zero points can make the sums up to four times as large.
         while design.max_k_with_zero_points < k:
             design = replace(design, max_k=2 * design.max_k)
@@ -74,12 +75,12 @@ def matmul(
         output_stalls=output_stalls,
         seed=seed,
     )
-    finishing = {"zero_points": any(zero_points), "relu": relu}
+    finishing = {"zero_points": any(zeros), "relu": relu}
     finishing |= {"bias": bias is not None, "scale": scale is not None}
     require_engine(design, latency=latency, no_overlap=not overlap, **finishing)
     if quantize and any(finishing.values()):
         raise InputError("--quantize cannot go with the output stage, which works on integers")
-    finish = checked_finish(design, n, bias=bias, scale=scale, zero_points=zero_points, relu=relu)
+    finish = checked_finish(design, n, bias=bias, scale=scale, zeros=zeros, relu=relu)
     a_integers, a_scale = a.as_integers(design.a, quantize=quantize)
     b_integers, b_scale = b.as_integers(design.b, quantize=quantize)
     job = (
@@ -150,7 +151,7 @@ def _engine_report(
         return None
     return EngineReport(
         bandwidth=surroundings.bandwidth,
-        latency=surroundings.latency_cycles,
+        latency=int(surroundings.latency_cycles),
         overlap=overlap,
         keeps=("b" if job.blocking.keep_b else "a") if job.blocking.bands else None,
         bands=job.blocking.bands,

@@ -102,8 +102,8 @@ def demo(files: tuple[Path, ...], step: bool, as_json: bool, **given: Any) -> No
 @click.option("-o", "--output", type=_PATH, metavar="C", help="Write the product: .npy or .csv.")
 @_simulation_options
 @click.option("--zero-points", metavar="A,B[,C]", help="Subtracted from A and B; added to C.")
-@click.option("--bias", metavar="FILE|NUMBER", help="Added to each column's sums.")
-@click.option("--scale", metavar="FILE|NUMBER", help="Requantise each column to int8 by this.")
+@click.option("--bias", metavar="FILE|X,Y,…", help="Added to each column's sums.")
+@click.option("--scale", metavar="FILE|X,Y,…", help="Requantise each column to int8 by this.")
 @click.option("--relu", is_flag=True, help="Raise negative results to zero.")
 @click.option("--input-gaps", type=float, help="The share of cycles on which an input pauses.")
 @click.option("--output-stalls", type=float, help="The share of cycles on which the output waits.")

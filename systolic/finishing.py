@@ -6,10 +6,17 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .hdl.design import INT8, Design, IntType
+from .hdl.design import INT8, Design
 from .hdl.errors import InputError, require_range
 from .operands import Operand
 from .sim.golden import Finish
+
+
+def three_zero_points(given: Sequence[int]) -> tuple[int, ...]:
+    """Those of A, B and C."""
+    if np.shape(given) not in ((2,), (3,)) or not all(isinstance(z, Integral) for z in given):
+        raise InputError(f"--zero-points takes integers for A, B and perhaps C, not {given!r}")
+    return (*map(int, given), 0)[:3]
 
 
 def checked_finish(
@@ -18,23 +25,18 @@ def checked_finish(
     *,
     bias: ArrayLike | Operand | None,
     scale: ArrayLike | Operand | None,
-    zero_points: Sequence[int],
+    zeros: tuple[int, ...],
     relu: bool,
 ) -> Finish:
     """For a product of `n` columns."""
-    if len(zero_points) not in (2, 3):
-        raise InputError("--zero-points takes those of A and B, and perhaps that of the result")
-    a_zero, b_zero, c_zero = (
-        _zero_point(name, zero, kind)
-        for name, zero, kind in zip(
-            "ABC", (*zero_points, 0), (design.a, design.b, INT8), strict=False
-        )
-    )
+    a_zero, b_zero, c_zero = zeros
+    for name, zero, kind in ("A", a_zero, design.a), ("B", b_zero, design.b), ("C", c_zero, INT8):
+        require_range(f"the zero point of {name}, which is {kind},", zero, kind.min, kind.max)
     if c_zero and scale is None:
         raise InputError("the result has a zero point only when --scale requantises it")
     biases = scales = None
     if bias is not None:
-        biases = _per_column("the bias", bias, n).as_integers(design.result, quantize=False)[0]
+        biases = _per_column("the bias", bias, n).as_integers(design.result)[0]
     if scale is not None:
         with np.errstate(over="ignore"):
             scales = _per_column("the scale", scale, n).values.astype(np.float32)
@@ -42,12 +44,6 @@ def checked_finish(
             raise InputError("a scale is too large for float32")
     biases, scales = (None if x is None else np.resize(x, n) for x in (biases, scales))
     return Finish(a_zero=a_zero, b_zero=b_zero, bias=biases, scale=scales, c_zero=c_zero, relu=relu)
-
-
-def _zero_point(name: str, zero: int, kind: IntType) -> int:
-    zero = int(zero) if isinstance(zero, Integral) else zero
-    require_range(f"the zero point of {name}, which is {kind},", zero, kind.min, kind.max)
-    return zero
 
 
 def _per_column(name: str, values: ArrayLike | Operand, n: int) -> Operand:

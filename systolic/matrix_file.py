@@ -25,9 +25,10 @@ _Row = tuple[int, list[str]]
 
 
 def read_values(source: str) -> Operand:
-    """A number, or a file of them, which may have one dimension."""
-    if _is_number(source):
-        return Operand.checked(source, _read_text(Path(source), source.encode())[0])
+    """Numbers between commas, or a file of them, which may have one dimension."""
+    if all(map(_is_number, numbers := source.split(","))):
+        exact = [int(x) if re.fullmatch(r"\s*[-+]?\d+", x) else float(x) for x in numbers]
+        return Operand.checked(source, [exact])
     return read_matrix(Path(source), ndmin=2)
 
 

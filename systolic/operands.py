@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .hdl.design import INT8, IntType
 from .hdl.errors import InputError
+from .sim.integers import array_type
 
 _AUTOMATIC_TYPES = [IntType(bits, signed) for bits in (8, 16, 32) for signed in (True, False)]
 
@@ -46,25 +47,30 @@ class Operand:
     def is_float(self) -> bool:
         return self.values.dtype.kind == "f"
 
-    def narrowest_type(self) -> IntType:
+    def narrowest_type(self, zero_point: int = 0) -> IntType:
         """Of 8, 16 and 32 bits, signed if that will do. Floats are quantised to int8."""
         if self.is_float:
             return INT8
-        low, high = int(self.values.min()), int(self.values.max())
+        low, high = min(int(self.values.min()), zero_point), max(int(self.values.max()), zero_point)
         fitting = (kind for kind in _AUTOMATIC_TYPES if kind.min <= low and high <= kind.max)
         return next(fitting, IntType(32, signed=low < 0))
 
-    def as_integers(self, kind: IntType, *, quantize: bool) -> tuple[np.ndarray, float | None]:
-        """Integers of that type and, if they are quantised, the scale that turns them back."""
+    def as_integers(
+        self, kind: IntType, *, quantize: bool | None = None
+    ) -> tuple[np.ndarray, float | None]:
+        """Integers of that type and, if they are quantised, the scale that turns them back.
+
+        `quantize` is None for values that cannot be quantised.
+        """
         values = self.values
         if not self.is_float and kind.min <= int(values.min()) and int(values.max()) <= kind.max:
-            return values.astype(np.int64) if values.dtype == object else values, None
+            return values.astype(array_type(kind)) if values.dtype == object else values, None
         if quantize and values.dtype != object:
             return self._quantized(kind)
         if not self.is_float:
             outside = (values < kind.min) | (values > kind.max)
             self._refuse(outside, f"is outside {kind}, which holds {kind.min:,} to {kind.max:,}")
-        remedy = f"give integers, or --quantize to round them to {kind}"
+        remedy = "give integers" + f", or --quantize to round them to {kind}" * (quantize is False)
         if (fractions := values != np.rint(values)).any():
             self._refuse(fractions, f"is not an integer: {remedy}")
         raise InputError(f"{self.name} holds {values.dtype} values: {remedy}")

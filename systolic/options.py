@@ -1,5 +1,6 @@
 """The options that mean the same in every command and in the Python API."""
 
+import math
 import re
 from dataclasses import replace
 from numbers import Integral
@@ -81,7 +82,7 @@ def _bytes(size: object) -> int:
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)\s*(?:([km])ib|b)?", str(size).strip().lower())
     if not match:
         raise InputError(f"--scratchpad must look like 64KiB, 1.5MiB or 0, not {size!r}")
-    return int(float(match[1]) * 1024 ** [None, "k", "m"].index(match[2]))
+    return math.ceil(float(match[1]) * (1 << 10 * [None, "k", "m"].index(match[2])))
 
 
 def _size(size: object) -> tuple[int, int]:

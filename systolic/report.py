@@ -29,7 +29,9 @@ def _engine_rows(engine: EngineReport, events: Events) -> list[tuple[str, str, s
     stalls = "{load_stalls:,} for loads, {store_stalls:,} for stores, {array_stalls:,} in the array"
     memory = f"at {engine.bandwidth} bytes a cycle and a latency of {engine.latency}"
     kept = (
-        f"keeping {engine.bands} bands of {engine.keeps.upper()}" if engine.keeps else "streaming"
+        f"keeping {engine.keeps.upper()} in blocks of {engine.bands}"
+        if engine.keeps
+        else "streaming"
     )
     return [
         ("Stalls", f"{counters['cycles'] - counters['busy_cycles']:,}", stalls.format(**counters)),

@@ -65,7 +65,11 @@ class JobQueue(wiring.Component):
         kinds = {"a_zero": design.a, "b_zero": design.b, "c_zero": INT8}
         widened = {name: Signal(32, name=f"{name}_widened") for name in kinds}
         m.d.comb += [widened[name].eq(as_type(job[name], kind)) for name, kind in kinds.items()]
+        c_row = named(m, "c_row", result_bytes(design, job, job.n))
+        c_stride = named(m, "c_stride", Mux(job.c_stride, job.c_stride, c_row[:32]))
+        c_end = job.c_address + (job.m - 1)[:32] * c_stride + c_row
         refusals = {
+            Error.BAD_RESULT_BUFFER: (c_stride < c_row) | (c_end > 2**32),
             Error.QUEUE_FULL: self.full,
             Error.BLOCK_TOO_LARGE: ~fits & ~built_in & ~job.mode.stream,
             Error.BAD_ZERO_POINT: Cat(widened[name] != job[name] for name in kinds).any(),
@@ -82,10 +86,10 @@ class JobQueue(wiring.Component):
         dense = {
             "a_stride": job.k * design.a.container_bytes,
             "b_stride": job.n * design.b.container_bytes,
-            "c_stride": result_bytes(design, job, job.n),
         }
         m.d.comb += [
             admitted.eq(job),
+            admitted.c_stride.eq(c_stride),
             admitted.bands.eq(Mux(streaming, 1, bands)),
             admitted.mode.stream.eq(streaming),
             admitted.mode.keep_b.eq(job.mode.keep_b & ~built_in),

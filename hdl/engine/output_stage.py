@@ -64,13 +64,14 @@ class _Column(wiring.Component):
         centred = Signal(self.wide)
         m.d.comb += centred.eq(lane.sum - self.a_zero * lane.b_sum - self.row_term)
         biased = register(m, "biased", centred + Mux(self.has_bias, lane.bias, 0), enable=first)
-        significand = Cat(lane.scale[:23], 1)
+        exponent = lane.scale[23:31]
+        significand = Cat(lane.scale[:23], exponent != 0)
         factor = Mux(self.scaled, Mux(lane.scale[31], -significand, significand), 2)
         factor = register(m, "factor", factor, enable=first)
         # Past these bounds, every result is zero, or every one but zero saturates.
         most, wanted = (
             len(biased) + len(factor),
-            named(m, "wanted", _FLOAT_SHIFT - lane.scale[23:31]),
+            named(m, "wanted", _FLOAT_SHIFT - (exponent | (exponent == 0))),
         )
         shift = Mux(~self.scaled | (wanted < 1), 1, Mux(wanted > most, most, wanted))
         shift = register(m, "shift", shift[: most.bit_length()], enable=first)

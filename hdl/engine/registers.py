@@ -26,6 +26,7 @@ class Error(IntEnum):
     READ_FAILED = 6
     WRITE_FAILED = 7
     BIAS_OVERFLOW = 8
+    BAD_RESULT_BUFFER = 9
 
 
 ERRORS = {
@@ -38,11 +39,12 @@ ERRORS = {
     Error.READ_FAILED: "A read had a bus error. The job ends, and its result is not to be trusted",
     Error.WRITE_FAILED: "A write had a bus error. The job ends, with part of its result missing",
     Error.BIAS_OVERFLOW: "A sum plus its bias passed the type of a raw result, and wrapped",
+    Error.BAD_RESULT_BUFFER: "Refused: the result's rows overlap, or pass the end of the addresses",
 }
 
 MODES = {
     "keep_b": "The block that stays in the scratchpad is of B, not of A",
-    "stream": "Nothing stays: both operands are read for every tile, so K has no limit",
+    "stream": "Nothing stays: both operands are read for every tile, so a band need not fit",
     "serial": "Loads, computing and stores take turns",
     "bias": "Add a bias to each column",
     "requantize": "Scale each column, round ties to even, add `c_zero` and saturate to int8",
@@ -51,7 +53,7 @@ MODES = {
 STATUS = {"busy": "A job is queued or running", "full": "The queue has no room for a job"}
 STALLS = {
     "load_stalls": "Cycles on which the array waited for operands",
-    "store_stalls": "Cycles on which the array waited for results to be written",
+    "store_stalls": "Cycles on which the array waited for results to be written or answered",
     "array_stalls": "Cycles lost in the array itself: filling, draining and short tiles",
 }
 

@@ -114,7 +114,7 @@ class Engine(wiring.Component):
             m.d.comb += counts.cycles.eq(1)
             with m.If(core.a.valid & core.a.ready):
                 m.d.comb += counts.busy_cycles.eq(1)
-            with m.Elif(storing & (serial | ~output.rows.ready & ~a.starved)):
+            with m.Elif(storing & (serial | ~output.rows.ready & ~a.starved) | ~output.jobs.valid):
                 m.d.comb += counts.store_stalls.eq(1)
             with m.Elif(starved | serial & loading):
                 m.d.comb += counts.load_stalls.eq(1)

@@ -22,11 +22,6 @@ from ..versions import versions
 from . import vectors
 from .expressions import Logic, literal
 
-
-def _c_type(kind: IntType) -> str:
-    return "__int128" if kind.bits > 64 else f"{IntType(kind.container_bits, kind.signed)}_t"
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     undefined=jinja2.StrictUndefined,
@@ -40,7 +35,7 @@ _TEMPLATES.filters |= {
         textwrap.wrap(text, 90, break_long_words=False, break_on_hyphens=False)
     ),
     "ascii": lambda text: str(text).replace("×", "x").replace("→", "->"),
-    "c_type": _c_type,
+    "c_type": lambda kind: f"{IntType(kind.container_bits, kind.signed)}_t",
 }
 _TEMPLATES.tests["chained"] = lambda link, grid: grid.chains(link)
 

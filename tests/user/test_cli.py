@@ -72,7 +72,15 @@ def test_a_quantised_layer(cli, tmp_path):
     a, b = operands(design_of(dtype="uint8,int8"), 5, 20, 3)
     for name, values in {"a": a, "b": b, "bias": np.array([100, -2000, 3])}.items():
         np.save(tmp_path / f"{name}.npy", values)
-    stage = "--zero-points", "70,-2,5", "--bias", "bias.npy", "--scale", 2**-9, "--relu"
+    stage = (
+        "--zero-points",
+        "70,-2,5",
+        "--bias",
+        "bias.npy",
+        "--scale",
+        f"{2**-9},{2**-9},{2**-9}",
+        "--relu",
+    )
     assert "Bottleneck" in cli("run", "a.npy", "b.npy", "-o", "c.npy", *stage).stdout
     expected = np.rint(((a - 70) @ (b + 2) + [100, -2000, 3]) / 512).clip(0, 122) + 5
     assert np.array_equal(np.load(tmp_path / "c.npy"), expected)
@@ -133,7 +141,7 @@ def exit_status(monkeypatch, arguments):
         ("run a.csv a.csv --bandwidth 0", "--bandwidth must be"),
         ("run a.csv a.csv --bias wide.csv", "wide.csv is 1×3: it needs one value"),
         ("run a.csv a.csv --bias 0.5", "0.5 is not an integer"),
-        ("run a.csv a.csv --zero-points 300,0", "zero point of A, which is uint8,"),
+        ("run a.csv a.csv --dtype uint8 --zero-points 300,0", "zero point of A, which is uint8,"),
         ("run a.csv a.csv --zero-points 1,x", "'x' is not a valid integer"),
         ("run a.csv a.csv --zero-points 1,2,3", "only when --scale"),
         ("run a.csv a.csv --relu --quantize", "--quantize cannot go with"),

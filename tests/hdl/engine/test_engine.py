@@ -136,6 +136,9 @@ def test_queued_jobs_of_every_kind(dataflow):
         ({"bands": 2, "k": 25}, Error.BLOCK_TOO_LARGE),
         ({"k": 256}, Error.SUM_TOO_LONG),
         ({"k": 2**32 - 1}, Error.SUM_TOO_LONG),
+        ({"c_address": 2**32 - 12}, Error.BAD_RESULT_BUFFER),
+        ({"c_stride": 27}, Error.BAD_RESULT_BUFFER),
+        ({"n": 2**30, "c_stride": 0}, Error.BAD_RESULT_BUFFER),
         ({"a_zero": 128}, Error.BAD_ZERO_POINT),
         ({"c_zero": -129}, Error.BAD_ZERO_POINT),
     ],
@@ -196,6 +199,7 @@ def test_software_reads_the_counters(dataflow):
     counters = {name: bench.engine.read(name) for name in COUNTERS}
     assert counters == {name: bench.machine.event(name).count for name in COUNTERS}
     assert counters["busy_cycles"] == 16 * 12 and counters["load_stalls"] > 30
+    assert counters["store_stalls"] > 30 > counters["array_stalls"]
     assert counters["cycles"] == counters["busy_cycles"] + sum(counters[name] for name in STALLS)
     assert counters["bytes_out"] >= 16 * 12 * 4 and bench.engine.read("done") == 1
     bench.engine.write("cycles", 0)
@@ -263,6 +267,17 @@ def test_requantising_is_exact_for_the_largest_sums():
     # 2³⁰ + 2²³ + 1 is just past a tie, which float32 arithmetic would miss.
     result = systolic.matmul([[0], [1]], [[1]], bias=2**30 + 2**23, scale=2**-24, **SMALL)
     assert result.product.tolist() == [[64], [65]]
+
+
+def test_results_past_64_bits_take_a_bias_as_wide():
+    assert (
+        systolic.matmul([[3]], [[5]], size=2, dtype="uint32", bias=-(2**100)).product == 15 - 2**100
+    )
+    assert systolic.matmul([[3]], [[5]], size=2, dtype="uint32", bias=2**126, scale=0).product == 0
+
+
+def test_the_default_type_holds_the_zero_point():
+    assert systolic.matmul([[3]], [[5]], size=2, zero_points=np.array([128, 0])).product == -625
 
 
 def test_a_bias_that_overflows_is_an_error():

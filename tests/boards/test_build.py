@@ -49,6 +49,9 @@ module pll (
   input PACKAGEPIN, RESETB, BYPASS, CLKI, CLKFB, RST, STDBY,
   output PLLOUTGLOBAL, CLKOP, CLKOS, LOCK
 );
+  parameter FEEDBACK_PATH = 0, DIVR = 0, DIVF = 0, DIVQ = 0, FILTER_RANGE = 0;
+  parameter FEEDBK_PATH = 0, CLKI_DIV = 0, CLKFB_DIV = 0, CLKOP_ENABLE = 0, CLKOS_ENABLE = 0;
+  parameter CLKOP_DIV = 0, CLKOS_DIV = 0, CLKOP_CPHASE = 0, CLKOS_CPHASE = 0;
   reg clock = 0;
   always #5 clock = ~clock;
   assign PLLOUTGLOBAL = clock, CLKOS = clock, LOCK = 1;

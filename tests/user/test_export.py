@@ -1,9 +1,11 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
+import systolic
 from systolic.export.files import export_verilog
 
 DESIGNS = [
@@ -31,7 +33,11 @@ def test_one_module_for_each_block_at_any_size(cli, tmp_path):
         ran = cli("verilog", "-o", f"out/{size}", "--size", size, "--name", "mm", "--json")
         report = json.loads(ran.stdout)
         text = (tmp_path / report["files"]["design_file"]).read_text()
-        assert "\\" not in text and "/work" not in text and report["top"] == "mm_engine"
+        assert (
+            "\\" not in text
+            and str(Path(systolic.__file__).parent.parent) not in text
+            and report["top"] == "mm_engine"
+        )
         return re.findall(r"^module (\w+)", text, re.MULTILINE)
 
     names = modules(2)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cocotb_tools.runner import get_results, get_runner
 from support import DATAFLOWS, engine_of, operands
 
 from systolic.export.files import export_verilog
@@ -78,6 +77,9 @@ def test_the_c_function_against_the_rtl(tmp_path, dataflow):
 @pytest.mark.tools
 @pytest.mark.parametrize(("dataflow", "bandwidth"), [("os", 1), ("ws", 4), ("os", 8), ("ws", 64)])
 def test_cocotbext_axi(tmp_path, monkeypatch, dataflow, bandwidth):
+    # Imported here, because `make test` does without cocotb.
+    from cocotb_tools.runner import get_results, get_runner
+
     export_verilog(tmp_path, size="4x5", dataflow=dataflow, bandwidth=bandwidth)
     monkeypatch.syspath_prepend(Path(__file__).parent)
     runner, where = (

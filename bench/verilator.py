@@ -8,13 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from systolic import driver
 from systolic.export import vectors
 from systolic.export.files import export_verilog
-from systolic.hdl.engine.registers import OFFSETS
 from systolic.options import configure
-from systolic.sim import golden
-from systolic.sim.integers import to_bytes
 
 HERE = Path(__file__).parent.resolve()
 NATIVE = "-O3 -march=native"
@@ -71,13 +67,10 @@ def on_our_core(folder: Path, a: np.ndarray, b: np.ndarray, **options) -> Peer:
 
 def on_our_engine(folder: Path, a: np.ndarray, b: np.ndarray, **options) -> Peer:
     export_verilog(folder, **options)
-    command = driver.prepare(configure(**options).design, a, b, golden.Finish())
-    writes = [(OFFSETS[name], value) for name, value in driver.writes(command.registers)]
-    np.array(writes, np.uint32).tofile(folder / "writes")
-    command.memory.tofile(folder / "before")
-    command.result_words()[:] = to_bytes(golden.product(a, b), command.result)
-    command.memory.tofile(folder / "after")
+    writes, *memories = vectors.engine_run(configure(**options).design, a, b)
     files = [folder / name for name in ("writes", "before", "after")]
+    for file, contents in zip(files, (np.array(writes, np.uint32), *memories), strict=True):
+        contents.tofile(file)
     return _build(folder, ["systolic.v", str(HERE / "engine.cpp")], *files)
 
 

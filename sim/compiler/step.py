@@ -5,7 +5,6 @@ from .code import Code, Value, i64
 from .control import Control
 from .grid import GridCode
 from .layout import Arrangement, Role, Slot
-from .state import Part
 from .words import Lanes
 
 
@@ -28,10 +27,7 @@ class Step:
         control = Control(code, top, lambda word: self._pack(self.buses[word.name]), self._locate)
         self.evaluate = control.evaluate
 
-        roots = [*Part.of(top).roots(), *top.outputs.values()]
-        used = cone(
-            [*roots, *(word for grid in top.grids.values() for word in grid.inputs.values())]
-        )
+        used = cone([*top.roots(), *(count for _, count in top.probes)])
         for name, grid in top.grids.items():
             for link in grid.links:
                 if link.output and (word := grid.outputs[link.output]) in used:

@@ -136,6 +136,13 @@ class Module:
     probes: list[tuple[str, Word]] = field(default_factory=list)
     names: dict[Word, str] = field(default_factory=dict)
 
+    def roots(self) -> list[Word]:
+        """The words that drive something in the hardware, once for each use. Probes do not."""
+        words = [*self.outputs.values(), *(register.next for register in self.registers.values())]
+        words += [word for grid in self.grids.values() for word in grid.inputs.values()]
+        writes = [write for memory in self.memories.values() for write in memory.writes]
+        return words + [word for write in writes for word in write]
+
 
 def cone(roots: Iterable[Word]) -> set[Word]:
     """These words, and all that they are computed from within a cycle."""

@@ -40,9 +40,7 @@ class Logic:
         self._names: dict[Word, str] = {}
         self._read: Counter[str] = Counter()
         self.wires: list[tuple[int, str, str]] = []
-        roots = [*module.outputs.values(), *(r.next for r in module.registers.values())]
-        roots += [word for grid in module.grids.values() for word in grid.inputs.values()]
-        roots += [word for memory in module.memories.values() for w in memory.writes for word in w]
+        roots = module.roots()
         self._uses = Counter([*roots, *(arg for word in cone(roots) for arg in word.args)])
 
     def expression(self, word: Word, *, nested: bool = False) -> str:

@@ -36,23 +36,33 @@ def testing_operands(design: Design) -> tuple[np.ndarray, np.ndarray]:
     return a, b
 
 
-def engine_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
-    """The writes to the registers, and main memory's words that are not 0, before and after."""
+def engine_run(
+    design: Design, a: np.ndarray, b: np.ndarray
+) -> tuple[list[tuple[int, int]], np.ndarray, np.ndarray]:
+    """The (offset, value) of each write to a register, and main memory before and after."""
     command = driver.prepare(design, a, b, golden.Finish())
+    writes = [(OFFSETS[name], value) for name, value in driver.writes(command.registers)]
+    before = command.memory.copy()
+    command.result_words()[:] = to_bytes(golden.product(a, b), command.result)
+    return writes, before, command.memory
 
-    def words() -> dict[int, int]:
-        rows = command.memory.reshape(-1, design.bus_bytes)
+
+def engine_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
+    """`engine_run` for the testbench, which holds only the words of memory that are not 0."""
+
+    def words(memory: np.ndarray) -> dict[int, int]:
+        rows = memory.reshape(-1, design.bus_bytes)
         return {int(n): int.from_bytes(rows[n], "little") for n in np.flatnonzero(rows.any(axis=1))}
 
-    before, product = words(), to_bytes(golden.product(a, b), design.result)
-    command.result_words()[:] = product
+    writes, before, after = engine_run(design, a, b)
+    result_bytes = len(a) * b.shape[1] * design.result.container_bytes
     return {
-        "writes": [(OFFSETS[name], value) for name, value in driver.writes(command.registers)],
-        "words": command.memory.size // design.bus_bytes,
-        "before": before,
-        "after": words(),
+        "writes": writes,
+        "words": before.size // design.bus_bytes,
+        "before": words(before),
+        "after": words(after),
         # Far more cycles than two jobs take, even at a byte a cycle.
-        "patience": 4000 + 40 * (product.size + 4 * (a.size + b.size)),
+        "patience": 4000 + 40 * (result_bytes + 4 * (a.size + b.size)),
     }
 
 

@@ -1,4 +1,4 @@
-"""Fits sim/estimate/typical.toml: the prices at which `estimate` works out the logic's energy."""
+"""Fits systolic/analysis/typical.toml: the prices at which `estimate` works out the logic's energy."""
 
 import itertools
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import systolic
+from systolic.analysis.estimator import logic_work, typical_operands
 from systolic.options import configure
-from systolic.sim.estimate.product import logic_work, typical_operands
 
-TARGET = Path(__file__).parents[1] / "sim/estimate/typical.toml"
+TARGET = Path(__file__).parents[1] / "systolic/analysis/typical.toml"
 DESIGNS = {"size": 8}, {"size": 32}, {"size": 16, "scratchpad": 0}
 SHAPES = (128, 256, 128), (35, 384, 96), (1, 256, 256), (200, 27, 64), (96, 200, 5)
 HEADER = """# Written by bench/derive_typical.py, from simulations on typical int8 data.

@@ -167,6 +167,11 @@ class ArrayParameters:
         return IntType(max(32, IntType(self.sum.bits + (not self.sum.signed)).container_bits))
 
     @property
+    def centred_sum(self) -> IntType:
+        """The type of an engine's accumulators. Zero points make sums up to four times as large."""
+        return IntType(min(self.result.bits, self.sum.bits + 2 + self.is_approximate))
+
+    @property
     def max_k_with_zero_points(self) -> int:
         """The largest K with zero points, which can make an operand as large as its type's span."""
         spans = (self.a.max - self.a.min) * (self.b.max - self.b.min)

@@ -7,7 +7,7 @@ from .array_parameters import ArrayParameters
 from .errors import InputError
 from .integers import ceil_div
 from .shells import Banks as Banks
-from .shells import EngineShell, Shell, StreamShell
+from .shells import EngineShell, Shell, StreamShell, engine_shell
 
 _Shell = TypeVar("_Shell", bound=Shell)
 
@@ -16,7 +16,7 @@ _Shell = TypeVar("_Shell", bound=Shell)
 class Design(ArrayParameters, Generic[_Shell]):
     """An array in its `shell`, whose type is the kind of machine. The default is the bare core.
 
-    `banks=x` is short for `shell=x`, and `scratchpad_bytes=n` for `shell=EngineShell(n)`.
+    `banks=x` is short for `shell=x`, and `scratchpad_bytes=n` for an engine with a 32-bit bus.
     """
 
     shell: _Shell = field(default=StreamShell())  # type: ignore[assignment]
@@ -24,9 +24,9 @@ class Design(ArrayParameters, Generic[_Shell]):
     scratchpad_bytes: InitVar[int] = 0
 
     def __post_init__(self, banks: Banks | None, scratchpad_bytes: int) -> None:
-        if banks or scratchpad_bytes:
-            object.__setattr__(self, "shell", banks or EngineShell(scratchpad_bytes))
         super().__post_init__()
+        if banks or scratchpad_bytes:
+            object.__setattr__(self, "shell", banks or engine_shell(self, scratchpad_bytes, 4))
         self.shell.check(self)
 
     def inside(self, shell: Shell) -> "Design":

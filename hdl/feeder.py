@@ -13,20 +13,24 @@ from .multiplier import encoded
 from .pipeline import Bundle, probe, register, shape_of
 
 
-class _Intake(wiring.Component):
-    """Holds one lane's operand, or zero if it is not kept, recoded for the multiplier."""
+class Intake(wiring.Component):
+    """Holds one lane's operand, or zero if it is not kept, recoded for the multiplier.
+
+    An operand for a DSP block is `plain`, and is not recoded for LUTs.
+    """
 
     take: Signal
+    plain: Signal
     lane: HopEnds
 
     def __init__(self, coding: Coding) -> None:
         self.coding = coding
         lane = Hop(Direction.SOUTH, element(coding.kind), {"value": shape_of(coding.type)})
-        super().__init__({"take": In(1), "lane": Out(lane)})
+        super().__init__({"take": In(1), "plain": In(1), "lane": Out(lane)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        operand = encoded(self.coding, Mux(self.lane.i.valid, self.lane.i.value, 0))
+        operand = encoded(self.coding, Mux(self.lane.i.valid, self.lane.i.value, 0), self.plain)
         held = register(m, "held", operand, shape=self.lane.o.value.shape(), enable=self.take)
         m.d.comb += self.lane.o.value.eq(held)
         return m
@@ -65,6 +69,7 @@ class Feeder(wiring.Component):
     values: Signal
     keep: Signal
     offered: Signal
+    plain: Signal
     send: Signal
     sent: Signal
     flags: Bundle
@@ -80,13 +85,14 @@ class Feeder(wiring.Component):
         flags: tuple[str, ...] = (),
     ) -> None:
         fields, lines = element(coding.type, *flags, count=together), lanes // together
-        self._intake = Grid(f"{name}_intake", lambda: _Intake(coding), 1, lanes)
+        self._intake = Grid(f"{name}_intake", lambda: Intake(coding), 1, lanes)
         self._skew = Grid(f"{name}_skew", lambda: _Stage(fields), lines, lines, staircase=True)
         super().__init__(
             {
                 "values": In(lanes * coding.kind.bits),
                 "keep": In(lanes),
                 "offered": In(1),
+                "plain": In(1),
                 "send": In(1),
                 "sent": Out(1),
                 "flags": In(wiring.Signature({flag: Out(1) for flag in flags})),
@@ -101,6 +107,7 @@ class Feeder(wiring.Component):
         kept = register(m, "kept", self.keep, enable=self.offered)
         m.d.comb += [
             intake.take.eq(self.offered),
+            intake.plain.eq(self.plain),
             intake.lane.i.value.eq(self.values),
             intake.lane.i.valid.eq(self.keep),
             skew.lane.i.value.eq(intake.lane.o.value),

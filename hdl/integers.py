@@ -3,9 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+# A pipelined multiplexer uses this many bits of its index in each cycle.
+SELECT_BITS = 2
+
 
 def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
+
+
+def select_cycles(choices: int) -> int:
+    return ceil_div((choices - 1).bit_length(), SELECT_BITS)
 
 
 @dataclass(frozen=True)

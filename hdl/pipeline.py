@@ -1,12 +1,15 @@
 """Helpers for wires, registers and memories. Registers have no reset unless one is requested."""
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Protocol
 
-from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value, signed
 from amaranth.hdl import ValueLike
 from amaranth.lib import memory, wiring
 
-from .integers import IntType
+from .integers import SELECT_BITS, IntType, select_cycles
 
 
 class Bundle(Protocol):
@@ -51,6 +54,32 @@ def delay(m: Module, name: str, value: ValueLike, cycles: int, *, reset: bool = 
     line = Signal(cycles * len(bits), name=f"{name}_delay", reset_less=not reset)
     m.d.sync += line.eq(Cat(bits, line))
     return line[-len(bits) :]
+
+
+def countdown(m: Module, name: str, start: ValueLike, last: ValueLike) -> Signal:
+    """Is `last` on the cycle after `start`, and falls to −1, so that its sign says it is done."""
+    left = Signal(signed(len(Value.cast(last)) + 1), name=f"{name}_left", init=-1)
+    with m.If(start | ~left[-1]):
+        m.d.sync += left.eq(Mux(start, last, left - 1))
+    return left
+
+
+def any_of(chosen: Value, words: Sequence[Value]) -> Value:
+    """The word whose bit of the one-hot `chosen` is set, or else zero."""
+    masked = (word & flag.as_signed() for flag, word in zip(chosen, words, strict=True))
+    return reduce(or_, masked)[: max(map(len, words))]
+
+
+def select(m: Module, name: str, words: Value, width: int, index: Value, *, enable: Value) -> Value:
+    """`words.word_select(index, width)`, `select_cycles` after a cycle with `enable`."""
+    for stage in reversed(range(select_cycles(len(words) // width))):
+        low = SELECT_BITS * stage
+        part = words.word_select(index[low : low + SELECT_BITS], width << low)
+        words = register(m, f"{name}{stage}", part, enable=enable)
+        if stage:
+            index = register(m, f"{name}_index", index[:low])
+            enable = register(m, f"{name}_enable", enable, reset=True)
+    return words
 
 
 def add_memory(m: Module, name: str, shape: Shape | int, depth: int) -> memory.Memory:

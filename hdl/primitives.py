@@ -6,7 +6,7 @@ Each is portable gateware, unless the platform has a method that builds one of e
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Const, Module, Signal
+from amaranth import Const, Module, Shape, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -14,6 +14,8 @@ from .design import Design
 from .pipeline import add_memory, delay, register, shape_of
 
 TABLE_WORDS = 16
+# The width of a signed operand of the usual DSP block.
+LIMB_BITS = 18
 
 
 class Ram(wiring.Component):
@@ -87,6 +89,31 @@ class Dsps(wiring.Component):
             multiplied = register(m, "a", a) * register(m, "b", b, enable=self.take_b)
             bits = multiplied[: len(product)]
             m.d.comb += product.eq(delay(m, "product", bits, self.design.dsp_cycles))
+        return m
+
+
+class LimbProduct(wiring.Component):
+    """`product` is `x` × `y`, three cycles later. Each fits a signed `LIMB_BITS`.
+
+    Stage n need only load while bit n of `enable` is high.
+    """
+
+    x: Signal
+    y: Signal
+    enable: Signal
+    product: Signal
+
+    def __init__(self, x: Shape, y: Shape) -> None:
+        product = Shape(x.width + y.width, x.signed or y.signed)
+        super().__init__({"x": In(x), "y": In(y), "enable": In(3), "product": Out(product)})
+
+    def elaborate(self, platform: object) -> Any:
+        if hasattr(platform, "get_limb_product"):
+            return platform.get_limb_product(self)
+        m, (first, second, third) = Module(), self.enable
+        x, y = register(m, "x", self.x, enable=first), register(m, "y", self.y, enable=first)
+        product = register(m, "multiplied", x * y, enable=second)
+        m.d.comb += self.product.eq(register(m, "product", product, enable=third))
         return m
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from .array_parameters import ArrayParameters
 from .errors import InputError, require_range
@@ -11,8 +11,12 @@ from .integers import IntType, ceil_div
 AXI_BUS_BYTES = 1, 2, 4, 8, 16, 32, 64, 128
 # Simulation allows a wider bus than AXI does.
 MAX_BUS_BYTES = 1024
-# The loader's outstanding rows, which is also the latency in cycles that it can hide.
-ROWS_IN_FLIGHT = 128
+# A burst of this many bytes uses a memory well.
+LONG_BURST_BYTES = 128
+# Biases and scales are loaded up to this many blocks of results ahead of their use.
+PARAMETER_BLOCKS = 5
+_LEAST_SUM_ROWS = 128
+_MAX_WORDS = 2**20
 MIN_BANK_WORDS = 128
 _MAX_COMPACT_SIDE, _MAX_CORES_SIDE = 128, 32
 _MAX_STRIPES = 2**16
@@ -68,34 +72,123 @@ class StreamShell(Shell):
         return max(wanted * array.weight_stationary, array.rows)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EngineShell(Shell):
-    """The engine: a scratchpad, and DMA to a main memory that is `bus_bytes` wide."""
+    """The engine. Its scratchpad has `a_words` rows of A and `b_words` rows of B.
+
+    With no `b_words` the scratchpad is pooled: A and B share all the words. The accumulators hold
+    `sum_rows` rows, and every RAM has a latency of `read_cycles`.
+
+    Main memory's bus is `bus_bytes` wide, with up to `rows_in_flight` rows being read. With no bus,
+    a host writes the scratchpad and reads the results, which one bit-serial lane finishes.
+    Otherwise the output stage has `output_lanes` lanes, each of which gives a result a cycle.
+    """
 
     is_engine = True
-    scratchpad_bytes: int
-    bus_bytes: int = 4
+    a_words: int
+    b_words: int = 0
+    sum_rows: int
+    read_cycles: int = 1
+    bus_bytes: int = 0
+    address_bits: int = 32
+    rows_in_flight: int = 256
+    output_lanes: int = 1
     counts_toggles: bool = False
 
     def check(self, array: ArrayParameters) -> None:
-        if self.bus_bytes not in [1 << bits for bits in range(MAX_BUS_BYTES.bit_length())]:
-            raise InputError(f"bus_bytes must be a power of two up to {MAX_BUS_BYTES:,}")
-        least, most = (stripes * _stripe_bytes(array) for stripes in (2 * array.rows, _MAX_STRIPES))
-        what = f"the scratchpad's bytes, at {array.rows}×{array.cols},"
-        require_range(what, self.scratchpad_bytes, least, most)
+        for name, least, most in [
+            ("sum_rows", array.rows, 2**14),
+            ("bus_bytes", self.has_main_memory, MAX_BUS_BYTES),
+            ("rows_in_flight", 16, 2**12),
+        ]:
+            require_range(name, value := getattr(self, name), least, most)
+            if value.bit_count() > 1:
+                raise InputError(f"{name} must be a power of two, not {value}")
+        require_range("read_cycles", self.read_cycles, 1, 8)
+        require_range("a_words", self.a_words, (2 + 4 * self.is_pooled) * array.rows, _MAX_WORDS)
+        require_range("b_words", self.b_words, 2 * array.rows * bool(self.b_words), _MAX_WORDS)
+        if self.is_pooled and not (self.has_main_memory and _can_pool(array)):
+            raise InputError("b_words is needed, without main memory or if A's and B's rows differ")
+        if self.address_bits not in (32, 64):
+            raise InputError(f"--address-bits must be 32 or 64, not {self.address_bits}")
+        if self.output_lanes not in (lanes := _divisors(array.cols if self.has_main_memory else 1)):
+            raise InputError(
+                f"--output-lanes must divide the {array.cols} columns, and so be one of "
+                f"{', '.join(map(str, lanes))}, not {self.output_lanes}"
+            )
+
+    @property
+    def has_main_memory(self) -> bool:
+        return bool(self.bus_bytes)
+
+    @property
+    def is_pooled(self) -> bool:
+        return not self.b_words
+
+    @property
+    def bank_words(self) -> int:
+        """A pooled scratchpad has four to eight banks of this size. The last may be smaller."""
+        return 1 << max(self.a_words // 4, 2).bit_length() - 1
+
+    def words(self, operand: str) -> int:
+        """The number of words that operand `a` or `b` can address."""
+        return self.b_words if operand == "b" and self.b_words else self.a_words
+
+    @property
+    def result_rows(self) -> int:
+        """One block of results can be stored while the next is being finished."""
+        return self.sum_rows * (1 + self.has_main_memory)
+
+    def parameter_words(self, array: ArrayParameters) -> int:
+        """The words in the memories of biases and of scales."""
+        return PARAMETER_BLOCKS * most_bands(array) * array.cols // self.output_lanes
+
+    def block_rows(self, array: ArrayParameters) -> int:
+        return self.sum_rows
 
     def on_chip_bytes(self, array: ArrayParameters) -> int:
-        return self.scratchpad_bytes
+        return self.a_words * row_bytes(array, "a") + self.b_words * row_bytes(array, "b")
 
-    def tiles(self, array: ArrayParameters) -> dict[str, int]:
-        """How many tiles of each operand the scratchpad holds. A tile is `rows` steps of K."""
-        size = array.rows * _stripe_bytes(array)
-        return {"a": 2 * self.scratchpad_bytes // size, "b": self.scratchpad_bytes // size}
+
+def row_bytes(array: ArrayParameters, operand: str) -> int:
+    """The size of a word of the scratchpad: a row of a tile of operand `a` or `b`."""
+    return _bytes_of(array, array.rows, 0) if operand == "a" else _bytes_of(array, 0, array.cols)
+
+
+def most_bands(array: ArrayParameters) -> int:
+    """The most bands of C columns in a block of results: enough for a long burst of B."""
+    return min(max(ceil_div(LONG_BURST_BYTES, row_bytes(array, "b")), 2), 8)
+
+
+def _can_pool(array: ArrayParameters) -> bool:
+    return row_bytes(array, "a") == row_bytes(array, "b")
+
+
+def _divisors(number: int) -> list[int]:
+    return [x for x in range(1, number + 1) if number % x == 0]
 
 
 def _stripe_bytes(array: ArrayParameters) -> int:
-    """The scratchpad is shared out in stripes of two rows for A and one for B."""
+    """Unless it is pooled, the scratchpad has two words for A to each one for B."""
     return _bytes_of(array, 2 * array.rows, array.cols)
+
+
+def engine_shell(
+    array: ArrayParameters, scratchpad_bytes: int, bus_bytes: int, **fields: Any
+) -> EngineShell:
+    """An engine with main memory, and lanes enough to fill its bus with raw results."""
+    stripe = _stripe_bytes(array)
+    what = f"the scratchpad's bytes, at {array.rows}×{array.cols},"
+    require_range(what, scratchpad_bytes, 2 * array.rows * stripe, _MAX_STRIPES * stripe)
+    b_words = 0 if _can_pool(array) else scratchpad_bytes // stripe
+    wanted = min(array.cols, bus_bytes // array.result.container_bytes)
+    usual = {
+        "a_words": (scratchpad_bytes - b_words * row_bytes(array, "b")) // row_bytes(array, "a"),
+        "b_words": b_words,
+        "sum_rows": max(_LEAST_SUM_ROWS, 4 << (array.rows - 1).bit_length()),
+        "output_lanes": min(x for x in _divisors(array.cols) if x >= wanted),
+    }
+    return EngineShell(bus_bytes=bus_bytes, **usual | fields)
 
 
 def default_scratchpad_bytes(array: ArrayParameters) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from ..hdl.design import Design
-from ..hdl.shells import EngineShell, TorusShell
+from ..hdl.shells import TorusShell
 from .technology import Technology
 
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 def job_cycles(machine: "Machine", design: Design) -> int:
     """Count the cycles from the first read (an engine's first read request) to the last result."""
-    reads = ["bytes_in"] if isinstance(design.shell, EngineShell) else ["a", "b"]
-    return machine.event("c").last - min(machine.event(name).first for name in reads) + 1
+    reads, writes = (["ar_bursts"], "stores") if design.is_engine else (["a", "b"], "c")
+    return machine.event(writes).last - min(machine.event(name).first for name in reads) + 1
 
 
 def rival_counts(machine: "Machine", design: Design) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -149,6 +150,14 @@ class Machine:
         settings = {"start": memory.ctypes.data, "size": memory.size}
         for name, value in (settings | {"bandwidth": bandwidth, "latency": latency_cycles}).items():
             self._counter(f"memory.{name}")[0] = value
+
+    def write_registers(self, writes: Sequence[tuple[int, int]]) -> None:
+        """Have `run` write each (offset, value) to an engine, and stop at the last answer."""
+        self._point("writes", np.array(writes, np.uint64), "next", "end")
+
+    @property
+    def is_writing(self) -> bool:
+        return not self.collected("writes")
 
     def limit_streams(self, bandwidth: int) -> None:
         """Limit the inputs together, and the output, to `bandwidth` bytes a cycle each.

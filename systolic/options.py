@@ -17,12 +17,12 @@ from .hdl.integers import IntType
 from .hdl.shells import (
     MAX_BUS_BYTES,
     CoresShell,
-    EngineShell,
     StreamShell,
     TiledShell,
     TorusShell,
     default_bandwidth,
     default_scratchpad_bytes,
+    engine_shell,
     torus_slices,
 )
 
@@ -51,6 +51,8 @@ class DesignOptions(TypedDict, total=False):
     padding: int | None
     scratchpad: int | str | None
     bandwidth: int | None
+    output_lanes: int | None
+    address_bits: int | None
     board: "Board | str | os.PathLike[str] | None"
     clock: float | str | None
 
@@ -106,6 +108,7 @@ def _setup(job: Design | None, given: dict[str, Any], fields: dict[str, Any]) ->
         given.get("scratchpad", 0 if rival else default_scratchpad_bytes(design))
     )
     counts_toggles = bool(given.get("count_toggles"))
+    engine = {name: given[name] for name in given.keys() & {"output_lanes", "address_bits"}}
 
     if rival is TorusShell:
         design = design.inside(_torus(design, size_bytes))
@@ -118,8 +121,10 @@ def _setup(job: Design | None, given: dict[str, Any], fields: dict[str, Any]) ->
     elif size_bytes:
         bandwidth = bandwidth or default_bandwidth(design)
         bus_bytes = 1 << (bandwidth - 1).bit_length()
-        design = design.inside(EngineShell(size_bytes, bus_bytes, counts_toggles))
-    design.require_engine(count_toggles=counts_toggles)
+        design = design.inside(
+            engine_shell(design, size_bytes, bus_bytes, counts_toggles=counts_toggles, **engine)
+        )
+    design.require_engine(count_toggles=counts_toggles, **engine)
     if "padding" in given and rival is not TiledShell:
         raise InputError("--padding is for --dataflow tiled")
     return Setup(design, hertz(given.get("clock", DEFAULT_CLOCK_HZ)), bandwidth)

@@ -5,55 +5,57 @@ from enum import IntEnum, StrEnum
 
 from ..design import Design
 from ..shells import EngineShell
-
-QUEUE_JOBS = 4
+from .instructions import PROGRAM_WORDS, Buffer
 
 
 class Access(StrEnum):
-    JOB = "read, write"
-    SETTING = "read, write, not queued"
+    JOB = "read; write while idle"
+    PROGRAM = "write while idle"
+    SETTING = "read, write"
     COMMAND = "write"
     STATE = "read"
     COUNTER = "read; write clears"
 
 
 class Error(IntEnum):
-    """The first error stays in the `error` register until that is written."""
+    """The first error stays in the `error` register until that is cleared."""
 
     NONE = 0
     ZERO_SIZE = 1
     BLOCK_TOO_LARGE = 2
     SUM_TOO_LONG = 3
     BAD_ZERO_POINT = 4
-    QUEUE_FULL = 5
+    BUSY = 5
     READ_FAILED = 6
     WRITE_FAILED = 7
     BIAS_OVERFLOW = 8
     BAD_RESULT_BUFFER = 9
+    BAD_OPERAND_BUFFER = 10
+    BAD_PROGRAM = 11
+    DEADLOCK = 12
+    WRONG_DESIGN = 13
+    STOPPED = 14
 
 
 ERRORS = {
     Error.NONE: "No error",
-    Error.ZERO_SIZE: "Refused: M, K or N is zero",
-    Error.BLOCK_TOO_LARGE: "Refused: `bands` bands of this K do not fit the scratchpad",
-    Error.SUM_TOO_LONG: "Refused: a sum of K products could overflow",
-    Error.BAD_ZERO_POINT: "Refused: a zero point is outside its matrix's type",
-    Error.QUEUE_FULL: "Refused: the queue is full",
-    Error.READ_FAILED: "A read had a bus error. The job ends, and its result is not to be trusted",
-    Error.WRITE_FAILED: "A write had a bus error. The job ends, with part of its result missing",
-    Error.BIAS_OVERFLOW: "A sum plus its bias passed the type of a raw result, and wrapped",
-    Error.BAD_RESULT_BUFFER: "Refused: the result's rows overlap, or pass the end of the addresses",
+    Error.ZERO_SIZE: "The driver refused a job: M, K or N is zero",
+    Error.BLOCK_TOO_LARGE: "The driver refused a job: `bands` bands do not fit the scratchpad",
+    Error.SUM_TOO_LONG: "The driver refused a job: a sum of K products could overflow",
+    Error.BAD_ZERO_POINT: "The driver refused a job: a zero point is outside its matrix's type",
+    Error.BUSY: "A job's register was written while a job was running. The write was ignored",
+    Error.READ_FAILED: "A read had a bus error",
+    Error.WRITE_FAILED: "A write had a bus error",
+    Error.BIAS_OVERFLOW: "A sum plus its bias passed the type of a raw result",
+    Error.BAD_RESULT_BUFFER: "A row of results is outside `c`, or `c` is outside the addresses",
+    Error.BAD_OPERAND_BUFFER: "A row to load is outside its buffer, or that is outside the addresses",
+    Error.BAD_PROGRAM: "A program has a word that does not exist, bad loops, or a bad address",
+    Error.DEADLOCK: "Every unit that has not ended waits for a signal that cannot come",
+    Error.WRONG_DESIGN: "The program was compiled for another design or format, and did not start",
+    Error.STOPPED: "The job was stopped, as the driver does after its time-out",
 }
 
-MODES = {
-    "keep_b": "The block that stays in the scratchpad is of B, not of A",
-    "stream": "Nothing stays: both operands are read for every tile, so a band need not fit",
-    "serial": "Loads, computing and stores take turns",
-    "bias": "Add a bias to each column",
-    "requantize": "Scale each column, round ties to even, add `c_zero` and saturate to int8",
-    "relu": "Results below zero (or `c_zero`, if requantised) become that",
-}
-STATUS = {"busy": "A job is queued or running", "full": "The queue has no room for a job"}
+STATUS = {"busy": "A job is running"}
 STALLS = {
     "load_stalls": "Cycles on which the array waited for operands",
     "store_stalls": "Cycles on which the array waited for results to be written or answered",
@@ -71,33 +73,35 @@ class Register:
     flags: dict[str, str] | None = None
 
 
+def _buffer(name: str) -> list[Register]:
+    return [
+        Register(f"{name}_address", Access.JOB, f"Where buffer `{name}` starts, at any byte"),
+        Register(f"{name}_address_high", Access.JOB, "The bits above those 32"),
+        Register(f"{name}_bytes", Access.JOB, "Its size. It must end below the last address"),
+    ]
+
+
 _TABLE = [
-    Register("start", Access.COMMAND, "Any write queues the job that the registers describe"),
+    Register("start", Access.PROGRAM, "Runs the program, if the value is the key in `design`"),
     Register("status", Access.STATE, "What the engine is doing", STATUS),
-    Register("error", Access.COUNTER, "The first error, or 0"),
-    Register("done", Access.COUNTER, "Jobs whose last write has been answered"),
+    Register("error", Access.SETTING, "The first error. Writing 0 clears it, and a code raises it"),
+    Register("done", Access.COUNTER, "Jobs that have ended, with their last write answered"),
     Register(
         "interrupt",
         Access.SETTING,
-        "If bit 0 is set, `irq` is high while `done` or `error` is not 0",
+        "If bit 0 is set, `irq` is high while no job runs and `done` or `error` is not 0",
     ),
-    Register("a_address", Access.JOB, "A, M×K, row by row. No address need be aligned"),
-    Register("b_address", Access.JOB, "B, K×N"),
-    Register("c_address", Access.JOB, "The result, M×N"),
-    Register("m", Access.JOB, "M"),
-    Register("k", Access.JOB, "K"),
-    Register("n", Access.JOB, "N"),
-    Register("a_stride", Access.JOB, "Bytes from one row of A to the next; 0 if they are dense"),
-    Register("b_stride", Access.JOB, "The same for B"),
-    Register("c_stride", Access.JOB, "The same for the result"),
-    Register("mode", Access.JOB, "How to run the job", MODES),
-    Register("bands", Access.JOB, "Bands in the block that stays; 0 for the built-in blocking"),
-    Register("bias_address", Access.JOB, "N biases, each of the type of a raw result"),
-    Register("scale_address", Access.JOB, "N scales, each a float32"),
-    Register("a_zero", Access.JOB, "Subtracted from each element of A"),
-    Register("b_zero", Access.JOB, "Subtracted from each element of B"),
-    Register("c_zero", Access.JOB, "Added to each requantised result"),
-    Register("cycles", Access.COUNTER, "Cycles with a job queued or running"),
+    Register("stop", Access.COMMAND, "Ends the running job, once the bus has answered"),
+    Register("design", Access.STATE, "The key of this design, and of the programs' format"),
+    Register(
+        "program_address",
+        Access.PROGRAM,
+        f"The next word to write: {PROGRAM_WORDS} times the unit, plus its place",
+    ),
+    Register("program_value", Access.PROGRAM, "That word's value"),
+    Register("program_control", Access.PROGRAM, "Its control part. This writes it, and moves on"),
+    *(register for buffer in Buffer for register in _buffer(buffer.name.lower())),
+    Register("cycles", Access.COUNTER, "Cycles with a job running"),
     Register("busy_cycles", Access.COUNTER, "Cycles on which operands entered the array"),
     *(Register(name, Access.COUNTER, meaning) for name, meaning in STALLS.items()),
     Register("bytes_in", Access.COUNTER, "Bytes in all beats read"),
@@ -107,12 +111,7 @@ _TABLE = [
 REGISTERS = {register.name: register for register in _TABLE}
 OFFSETS = {name: 4 * index for index, name in enumerate(REGISTERS)}
 COUNTERS = ["cycles", "busy_cycles", *STALLS, "bytes_in", "bytes_out"]
-JOB_REGISTERS = [register.name for register in _TABLE if register.access is Access.JOB]
 
 
 def counters(design: Design[EngineShell]) -> list[str]:
     return [*COUNTERS, *["toggles"] * design.shell.counts_toggles]
-
-
-def mode_bits(**flags: bool) -> int:
-    return sum(bool(on) << list(MODES).index(name) for name, on in flags.items())

@@ -1,150 +1,143 @@
-"""The scratchpad: for each operand, a ring of tiles striped over one bank for each lane."""
+"""The scratchpad, whose words are rows of A and rows of B."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..design import Design
 from ..direction import Direction
 from ..grid import Grid
 from ..hop import Hop, HopEnds
-from ..integers import IntType
-from ..pipeline import Bundle, add_memory, named, probe, register, shape_of
+from ..pipeline import Bundle, any_of, delay, register
+from ..primitives import Ram
+from ..shells import EngineShell, row_bytes
+from .instructions import index_bits
 
-# The loader's side: it reserves a tile's place, and later writes the tile's rows in order.
-FILL = wiring.Signature({"room": In(1), "reserve": Out(1), "write": Out(1), "last": Out(1)})
+
+def write_port(design: Design[EngineShell]) -> wiring.Signature:
+    """Writes the bytes of `data` that `mask` has to a `word` of `a`, or of `b`."""
+    size = max(row_bytes(design, name) for name in "ab")
+    word = index_bits(max(design.shell.words(name) for name in "ab"))
+    members = {"a": 1, "b": 1, "word": word, "mask": size, "data": 8 * size}
+    return wiring.Signature({name: Out(bits) for name, bits in members.items()})
 
 
-class _Bank(wiring.Component):
-    """One bank of the scratchpad: it writes one element a cycle, and reads one."""
+def _read_port(design: Design[EngineShell], name: str) -> wiring.Signature:
+    word, row = index_bits(design.shell.words(name)), 8 * row_bytes(design, name)
+    return wiring.Signature({"read": Out(1), "word": Out(word), "row": In(row)})
+
+
+class _Byte(wiring.Component):
+    """One byte of every word: a RAM for each bank, and each reader's choice among them."""
 
     lane: HopEnds
-    read: Bundle
-    write: Bundle
+    read: Signal
+    write: Signal
+    address: list[Signal]
+    write_address: Signal
+    chosen: list[Signal]
 
-    def __init__(self, ring: "Ring") -> None:
-        self.ring = ring
-        access = wiring.Signature(
-            {
-                "enable": Out(1),
-                "address": Out(range(ring.words)),
-                "count": Out(range(ring.lanes + 1)),
-                **({"turn": Out(range(max(ring.lanes, 2)))} if ring.transposes else {}),
-            }
-        )
-        fields = {"index": 8, "value": ring.kind.container_bits}
-        lane = Hop(Direction.SOUTH, dict(fields), {"value": shape_of(ring.kind)})
-        super().__init__({"write": In(access), "read": In(access), "lane": Out(lane)})
+    def __init__(self, shell: EngineShell, banks: list[int], readers: str) -> None:
+        self._shell, self._banks, self._readers = shell, banks, readers
+        lane = Hop(Direction.SOUTH, {"data": 8, "write": 1}, dict.fromkeys(readers, 8))
+        address = index_bits(banks[0])
+        members = {"read": In(len(banks)), "write": In(len(banks)), "lane": Out(lane)}
+        members["address"] = In(address).array(len(banks))
+        if shell.has_main_memory:
+            members["write_address"] = In(address)
+        if shell.is_pooled:
+            members["chosen"] = In(len(banks)).array(len(readers))
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
-        m, ring, index = Module(), self.ring, self.lane.i.index
-        words = add_memory(m, "words", ring.kind.bits, ring.words)
-        write, read = words.write_port(), words.read_port()
-        for name, access, port in ("write", self.write, write), ("read", self.read, read):
-            # Which of the access's elements this bank holds.
-            element = index
-            if ring.transposes:
-                turned = Mux(index < access.turn, index + ring.lanes, index) - access.turn
-                element = named(m, f"{name}_element", turned[:8])
-            down_a_column = ring.transposes and port is read
+        m, shell, words = Module(), self._shell, []
+        for bank, depth in enumerate(self._banks):
+            ram = Ram(8, depth, shell.read_cycles, one_address=not shell.has_main_memory)
+            m.submodules[f"bank{bank}"] = ram
             m.d.comb += [
-                port.addr.eq(access.address + element if down_a_column else access.address),
-                port.en.eq(access.enable & (element < access.count)),
+                ram.read.eq(self.read[bank]),
+                ram.address.eq(self.address[bank]),
+                ram.write.eq(self.write[bank] & self.lane.i.write),
+                ram.data.eq(self.lane.i.data),
             ]
-            probe(m, f"{ring.name}_sram_{name}s", port.en)
-        m.d.comb += write.data.eq(self.lane.i.value), self.lane.o.value.eq(read.data)
+            if shell.has_main_memory:
+                m.d.comb += ram.write_address.eq(self.write_address)
+            words.append(ram.word)
+        for index, name in enumerate(self._readers):
+            byte: Value = words[0]
+            if shell.is_pooled:
+                chosen = self.chosen[index]
+                byte = register(m, name, any_of(chosen, words), enable=chosen.any())
+            m.d.comb += getattr(self.lane.o, name).eq(byte)
         return m
 
 
-class Ring(wiring.Component):
-    """Holds `tiles` tiles, each of up to `rows` rows of `lanes` elements, in the order of loading.
+class Scratchpad(wiring.Component):
+    """Gives a `row` of `a` and one of `b`, `scratchpad_cycles` after each is read.
 
-    A row is written from the first `count` elements of `row`. A `read` gives, on `vector` from
-    the next cycle, the first `read_count` elements of row `index` of the current tile, or of its
-    column `index` if the ring `transposes`. Element (i, k) is then in bank i + k, modulo the
-    lanes, so that a row and a column each touch every bank once. A rotation straightens them, and
-    there is no conflict to arbitrate.
-
-    `finish` ends the current tile. The three flags of `use` are those of `walk.Use`.
+    Each has a memory of its own, unless the scratchpad is pooled. They then share a set of banks,
+    and must read different ones. `fault` pulses after a read that breaks this rule, and after an
+    access to a word that does not exist. With no main memory, the RAMs have a single port, and a
+    write must not come with a read.
     """
 
-    fill: Bundle
-    row: Signal
-    count: Signal
-    use: Bundle
-    available: Signal
-    read: Signal
-    index: Signal
-    read_count: Signal
-    finish: Signal
-    vector: Signal
+    a: Bundle
+    b: Bundle
+    write: Bundle
+    fault: Signal
 
-    def __init__(
-        self, name: str, kind: IntType, *, lanes: int, rows: int, tiles: int, transposes: bool
-    ) -> None:
-        self.name, self.kind, self.transposes = name, kind, transposes
-        self.lanes, self.rows, self.tiles, self.words = lanes, rows, tiles, rows * tiles
-        use = wiring.Signature(dict.fromkeys(("is_new", "is_spent", "rewinds"), Out(1)))
-        super().__init__(
-            {
-                "fill": In(FILL),
-                "row": In(lanes * kind.container_bits),
-                "count": In(range(lanes + 1)),
-                "use": In(use),
-                "available": Out(1),
-                "read": In(1),
-                "index": In(range(max(rows, 2))),
-                "read_count": In(range(lanes + 1)),
-                "finish": In(1),
-                "vector": Out(lanes * kind.bits),
-            }
-        )
+    def __init__(self, design: Design[EngineShell]) -> None:
+        self.design = design
+        reads = {name: In(_read_port(design, name)) for name in "ab"}
+        super().__init__(reads | {"write": In(write_port(design)), "fault": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
-        m, fill, use = Module(), self.fill, self.use
-        m.submodules.banks = banks = Grid(f"{self.name}_banks", lambda: _Bank(self), 1, self.lanes)
-        tail, head, current = (
-            Signal(range(self.words), name=n) for n in ("tail", "head", "current")
-        )
-        row_index = Signal(range(max(self.rows, 2)))
-        free, unread = Signal(range(self.tiles + 1), init=self.tiles), Signal(range(self.tiles + 1))
-
-        def after(tile: Signal) -> Value:
-            return Mux(tile == self.words - self.rows, 0, tile + self.rows)
-
-        with m.If(fill.write):
-            m.d.sync += row_index.eq(Mux(fill.last, 0, row_index + 1))
-            with m.If(fill.last):
-                m.d.sync += tail.eq(after(tail))
-        with m.If(self.finish):
-            m.d.sync += current.eq(Mux(use.rewinds, head, after(current)))
-            with m.If(use.is_spent):
-                m.d.sync += head.eq(after(head))
-        m.d.sync += [
-            free.eq(free - fill.reserve + (self.finish & use.is_spent)),
-            unread.eq(unread + (fill.write & fill.last) - (self.finish & use.is_new)),
-        ]
-
-        row, vector = Value.cast(self.row), Value.cast(banks.lane.o.value)
-        if self.transposes:
-            row = self._rotated(row, self.lanes - row_index)
-            vector = self._rotated(vector, register(m, "turn", self.index, enable=self.read))
-            m.d.comb += banks.write.turn.eq(row_index), banks.read.turn.eq(self.index)
-        m.d.comb += [
-            fill.room.eq(free != 0),
-            self.available.eq(~use.is_new | (unread != 0)),
-            banks.lane.i.index.eq(Cat(Const(lane, 8) for lane in range(self.lanes))),
-            banks.lane.i.value.eq(row),
-            banks.write.enable.eq(fill.write),
-            banks.write.address.eq(tail + row_index),
-            banks.write.count.eq(self.count),
-            banks.read.enable.eq(self.read),
-            banks.read.address.eq(current if self.transposes else current + self.index),
-            banks.read.count.eq(self.read_count),
-            self.vector.eq(vector),
-        ]
+        m, shell, write = Module(), self.design.shell, self.write
+        writing = write.a | write.b
+        data = register(m, "data", write.data, enable=writing)
+        mask = register(m, "mask", write.mask, enable=writing)
+        faults = []
+        for readers in ["ab"] if shell.is_pooled else ["a", "b"]:
+            faults += self._memory(m, readers, data, mask)
+        m.d.sync += self.fault.eq(Cat(faults).any())
         return m
 
-    def _rotated(self, vector: Value, lanes: Value) -> Value:
-        """With lane `lanes` moved down to lane 0."""
-        amount = (lanes * (len(vector) // self.lanes))[: len(vector).bit_length()]
-        return Value.cast((Cat(vector, vector) >> amount)[: len(vector)])
+    def _memory(self, m: Module, readers: str, data: Value, mask: Value) -> list[Value]:
+        """Add the memory that these operands read. Returns its faults."""
+        shell, write = self.design.shell, self.write
+        words = shell.words(readers[0])
+        depth = shell.bank_words if shell.is_pooled else words
+        banks = [min(depth, words - start) for start in range(0, words, depth)]
+        size, bits = row_bytes(self.design, readers[0]), index_bits(depth)
+        grid = Grid(f"{readers}_banks", lambda: _Byte(shell, banks, readers), 1, size)
+        m.submodules[grid.name] = grid
+        faults: list[Value] = []
+
+        def decoded(name: str, wanted: Value, word: Value) -> Signal:
+            faults.append(register(m, f"{name}_outside", wanted & (word >= words), reset=True))
+            hits = [word[bits:] == bank for bank in range(len(banks))] if shell.is_pooled else [1]
+            return register(m, f"{name}_bank", Cat(wanted & hit for hit in hits), reset=True)
+
+        ports = [getattr(self, name) for name in readers]
+        chosen = [decoded(x, port.read, port.word) for x, port in zip(readers, ports, strict=True)]
+        writing = Cat(getattr(write, name) for name in readers).any()
+        m.d.comb += [
+            grid.read.eq(chosen[0] | chosen[-1]),
+            grid.write.eq(decoded(f"{readers}_write", writing, write.word)),
+            grid.lane.i.data.eq(data),
+            grid.lane.i.write.eq(mask),
+        ]
+        for bank, address in enumerate(grid.address):
+            word = ports[0].word
+            if shell.is_pooled:
+                word = Mux(ports[0].read & (word[bits:] == bank), word, ports[1].word)
+            if not shell.has_main_memory:
+                word = Mux(writing, write.word, word)
+            m.d.comb += address.eq(register(m, f"{readers}_address{bank}", word[:bits]))
+        if shell.has_main_memory:
+            m.d.comb += grid.write_address.eq(register(m, f"{readers}_written", write.word[:bits]))
+        for index, (name, port) in enumerate(zip(readers, ports, strict=True)):
+            m.d.comb += port.row.eq(getattr(grid.lane.o, name))
+            if shell.is_pooled:
+                m.d.comb += grid.chosen[index].eq(delay(m, name, chosen[index], shell.read_cycles))
+        return [*faults, (chosen[0] & chosen[1]).any()] if shell.is_pooled else faults

@@ -1,75 +1,239 @@
-"""Stores: rows of results to main memory, at any alignment."""
+"""The store unit: rows of sums go through the output stage, to main memory or the scratchpad."""
 
-from amaranth import Cat, Const, Module, Mux, Signal
-from amaranth.lib import fifo, wiring
-from amaranth.lib.wiring import In, Out
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..design import Design
-from ..pipeline import Bundle, named, probe
-from ..shells import ROWS_IN_FLIGHT, EngineShell, burst_bytes
-from ..streams import Stream
-from .bus import RANGES, Bursts, bytes_from
-from .output_stage import RowStream, row_stream
+from ..pipeline import Bundle, countdown, delay, named, probe, register
+from ..shells import EngineShell, burst_bytes, row_bytes
+from .compute import results_port
+from .instructions import StoreMode, Unit
+from .latencies import WRITE_QUEUE_BEATS, output_cycles, rotate_cycles, store_drain_cycles
+from .output_stage import OutputStage, parameter_port
+from .pieces import Pieces, gather, place
+from .queue import SHALLOW, Queue
+from .rows import Bursts, Rows, buffer_port
+from .scratchpad import write_port
+from .sequencer import instruction_port
+
+# With this many bits, up to 512 bursts can wait for their answers.
+_UNANSWERED_BITS = 11
 
 
-class Storer(wiring.Component):
-    """Writes each row at a beat a cycle, with strobes on its own bytes and no others.
+class Store(wiring.Component):
+    """Writes rows at any address, with strobes on their own bytes and no others.
 
-    Addresses and data go their own ways, as AXI demands.
-    `job_done` pulses when the last write of a job has been answered.
+    An instruction is taken once the last has left the output stage, so its settings hold still. A
+    signal to the load unit also waits until every write has been answered. Results that go to the
+    scratchpad have its port `reserved` from before the first until after the last. A bus error is a
+    `failure`, and an address outside the buffer a `fault`.
     """
 
-    ranges: Stream
-    rows: RowStream
-    job_done: Signal
-    failed: Signal
-    burst_bytes: Signal
+    instruction: Bundle
+    buffer: Bundle
+    halt: Signal
+    parameters: Bundle
+    results: Bundle
+    write: Bundle
+    reserved: Signal
+    signals: Signal
+    size_bytes: Signal
+    fault: Signal
+    failure: Signal
+    overflow: Signal
+    idle: Signal
 
     def __init__(self, design: Design[EngineShell], axi: Bundle) -> None:
         self.design, self._axi = design, axi
         super().__init__(
             {
-                "ranges": In(RANGES),
-                "rows": In(row_stream(design)),
-                "job_done": Out(1),
-                "failed": Out(1),
-                "burst_bytes": Out(13),
+                "instruction": In(instruction_port(design, Unit.STORE)),
+                "buffer": In(buffer_port(design.shell)),
+                "halt": In(1),
+                "parameters": In(parameter_port(design)),
+                "results": Out(results_port(design)),
+                "write": Out(write_port(design)),
+                "signals": Out(len(Unit)),
+                "size_bytes": Out(13),
+                **dict.fromkeys(["reserved", "fault", "failure", "overflow", "idle"], Out(1)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, axi, rows, bus_bytes = Module(), self._axi, self.rows, self.design.shell.bus_bytes
-        m.submodules.bursts = bursts = Bursts(bus_bytes, axi, "aw")
-        m.submodules.unanswered = unanswered = fifo.SyncFIFO(width=1, depth=ROWS_IN_FLIGHT)
-        wiring.connect(m, wiring.flipped(self.ranges), bursts.ranges)
+        m, design, shell, given = Module(), self.design, self.design.shell, self.instruction
+        bursts, lanes = Bursts(shell, self._axi, "aw"), shell.output_lanes
+        m.submodules.rows = rows = Rows(shell, bursts, len(given.pitch))
+        m.submodules.output = output = OutputStage(design)
+        connect(m, flipped(self.buffer), rows.buffer)
+        connect(m, flipped(self.parameters), output.parameters)
+        connect(m, output.results, flipped(self.results))
 
-        place = rows.place
-        sent = Signal(range(len(rows.data) // 8 + 2 * bus_bytes))
-        # The bytes of the row that are out once this beat is.
-        reach = named(m, "reach", (sent + bus_bytes - (place.address & bus_bytes - 1))[: len(sent)])
-        ending = named(m, "ending", reach >= place.size)
-        beat = named(m, "beat", axi.wvalid & axi.wready)
-        in_row = Cat(Const(0, bus_bytes), ~(Const(-1) << place.size)[: len(rows.data) // 8])
-        m.d.comb += [
-            axi.wvalid.eq(rows.valid),
-            axi.wdata.eq(bytes_from(Cat(Const(0, 8 * bus_bytes), rows.data), reach)),
-            axi.wstrb.eq(in_row >> reach),
-            axi.wlast.eq(ending | (place.address + reach & burst_bytes(bus_bytes) - 1 == 0)),
-            rows.ready.eq(axi.wready & ending),
-        ]
-        with m.If(beat):
-            m.d.sync += sent.eq(Mux(ending, 0, sent + bus_bytes))
+        free, settled = Signal(init=1), Signal()
+        names = "result", "band_pitch", "parameter", "c_zero", "mode"
+        held = {name: register(m, name, getattr(given, name), enable=free) for name in names}
+        scaled, on_chip = (
+            held["mode"][flag.bit_length() - 1]
+            for flag in (StoreMode.REQUANTIZE, StoreMode.TO_SCRATCHPAD)
+        )
+        able = named(m, "able", free & (settled | ~given.marks[Unit.LOAD]))
+        for name in "offset", "stride", "word", "pitch", "last_row", "last_byte":
+            m.d.comb += getattr(rows.instruction, name).eq(getattr(given, name))
 
-        answered = named(m, "answered", axi.bvalid & axi.bready)
+        # A piece's target is a word of the scratchpad, or else a beat, numbered within its page.
+        beat_bits, word_bytes = shell.bus_bytes.bit_length() - 1, row_bytes(design, "a")
+        raw_bytes, row = lanes * design.result.container_bytes, rows.row
+        tag = data.StructLayout({"target": max(len(row.word), len(row.start) - beat_bits)})
+        pieces = Pieces(max(shell.bus_bytes, word_bytes, raw_bytes), tag, SHALLOW, margin=3)
+        m.submodules.pieces, entry = pieces, pieces.entering
         m.d.comb += [
-            bursts.allowed.eq(unanswered.w_rdy),
-            unanswered.w_en.eq(axi.awvalid & axi.awready),
-            unanswered.w_data.eq(bursts.closing),
-            unanswered.r_en.eq(answered),
-            axi.bready.eq(unanswered.r_rdy),
-            self.job_done.eq(answered & unanswered.r_data),
-            self.failed.eq(answered & axi.bresp[1]),
-            self.burst_bytes.eq(Mux(unanswered.w_en, bursts.size_bytes, 0)),
+            given.ready.eq(able & rows.instruction.ready),
+            rows.instruction.valid.eq(able & given.valid),
+            rows.instruction.on_chip.eq(given.mode & StoreMode.TO_SCRATCHPAD.value != 0),
+            rows.halt.eq(self.halt),
+            pieces.push.eq(rows.push),
+            entry.row.eq(1),
+            entry.last_byte.eq(row.last_byte),
+            entry.source_bytes.eq(Mux(scaled, lanes, raw_bytes)),
+            entry.target_start.eq(row.start & shell.bus_bytes - 1),
+            entry.target_bytes.eq(Mux(on_chip, word_bytes, shell.bus_bytes)),
+            entry.tag.target.eq(Mux(on_chip, row.word, row.start[beat_bits:])),
+            output.mode.eq(held["mode"]),
+            output.c_zero.eq(held["c_zero"]),
+            self.size_bytes.eq(bursts.size_bytes),
+            self.fault.eq(rows.fault),
+            self.overflow.eq(output.overflow),
         ]
-        probe(m, "c", Mux(beat & ending, place.count, 0))
+        self._request(m, output, pieces.piece, held, free)
+        beats_idle = self._send(m, pieces, output.data, scaled, on_chip)
+        self._count_results(m, pieces.piece, scaled, on_chip)
+
+        working = register(m, "working", free | ~rows.idle | ~pieces.idle)
+        lasts = [store_drain_cycles(design, requantize=x) for x in (True, False)]
+        drained = countdown(m, "draining", working, Mux(scaled, *lasts))[-1]
+        answered, crowded = self._count_answers(m, bursts.issued)
+        m.d.comb += rows.room.eq(register(m, "room", pieces.room & ~crowded))
+        m.d.sync += [
+            free.eq(Mux(free, ~(given.valid & given.ready), drained)),
+            settled.eq(free & bursts.idle & beats_idle & answered),
+            self.reserved.eq(~free & on_chip),
+            self.signals.eq(Mux(given.ready, given.marks, 0)),
+            self.idle.eq(free & settled & ~given.valid & ~given.marks.any()),
+        ]
         return m
+
+    def _request(
+        self, m: Module, output: OutputStage, piece: Any, held: dict[str, Signal], free: Value
+    ) -> None:
+        """Ask the output stage for each piece's group of sums, unless the last piece had it too."""
+        groups = self.design.cols // self.design.shell.output_lanes
+        row = Signal.like(output.word, name="result_row", reset_less=True)
+        wanted = named(m, "wanted", piece.valid & piece.new_source)
+        with m.If(free | piece.valid & piece.last):
+            m.d.sync += row.eq(Mux(free, self.instruction.result, row + 1))
+        m.d.sync += output.request.eq(wanted)
+        with m.If(wanted):
+            next_band = output.group == groups - 1
+            m.d.sync += [
+                output.group.eq(Mux(piece.first | next_band, 0, output.group + 1)),
+                output.word.eq(
+                    Mux(piece.first, row, output.word + Mux(next_band, held["band_pitch"], 0))
+                ),
+                output.parameter_word.eq(
+                    Mux(piece.first, held["parameter"], output.parameter_word + 1)
+                ),
+            ]
+
+    def _send(
+        self, m: Module, pieces: Pieces, results: Value, scaled: Value, on_chip: Value
+    ) -> Value:
+        """Place each piece as its results come, and write it. Returns whether no beat is waiting."""
+        design, shell, write = self.design, self.design.shell, self.write
+        tag: Any = pieces.tag
+        first_target = register(m, "first_target", tag.target, enable=pieces.active)
+        described = Cat(pieces.piece, first_target)
+        raw_cycles, scaled_cycles = (output_cycles(design, requantize=x) for x in (False, True))
+        raw = delay(m, "raw_piece", described, raw_cycles, reset=True)
+        # The longer line carries only requantised pieces, and so is still at other times.
+        longer = delay(
+            m, "scaled_piece", Mux(scaled, raw, 0), scaled_cycles - raw_cycles, reset=True
+        )
+        arrived = register(m, "arrived", Mux(scaled, longer, raw), reset=True)
+        piece: Any = pieces.piece.shape()(arrived[: pieces.piece.shape().size])
+        source = register(m, "source", results)
+        placed, mask = place(m, source, piece, max(shell.bus_bytes, row_bytes(design, "a")))
+
+        target = Signal.like(first_target, name="target", reset_less=True)
+        moves_on = register(m, "moves_on", piece.ends_target, enable=piece.valid)
+        with m.If(piece.valid):
+            m.d.sync += target.eq(Mux(piece.first, arrived[-len(target) :], target + moves_on))
+        cycles = rotate_cycles(len(source) // 8)
+        late_target = delay(m, "target", target, cycles - 1)
+        valid = delay(m, "placed", piece.valid, cycles, reset=True)
+        ends, last = (delay(m, x, piece[x], cycles) for x in ("ends_target", "last"))
+        m.d.comb += [
+            write.a.eq(valid & on_chip),
+            write.word.eq(late_target),
+            write.data.eq(placed),
+            write.mask.eq(mask),
+        ]
+        size = shell.bus_bytes
+        page_bits = (burst_bytes(size) // size).bit_length() - 1
+        beat = gather(m, "beat", (placed[: 8 * size], mask[:size]), valid & ~on_chip, ends)
+        return self._queue_beats(
+            m,
+            pieces,
+            on_chip,
+            push=register(m, "whole", valid & ends & ~on_chip, reset=True),
+            data=beat.data,
+            strb=beat.mask,
+            last=register(m, "burst_ends", last | late_target[:page_bits].all()),
+        )
+
+    def _queue_beats(
+        self, m: Module, pieces: Pieces, on_chip: Value, push: Value, **beat: Value
+    ) -> Value:
+        """Queue the beats for the bus. A piece can go only if its beat is sure of a place."""
+        axi = self._axi
+        layout = data.StructLayout({name: len(value) for name, value in beat.items()})
+        m.submodules.beats = queue = Queue(layout, WRITE_QUEUE_BEATS, margin=0)
+        # Two pieces can go before their places have been taken off this count.
+        places = Signal(signed(WRITE_QUEUE_BEATS.bit_length() + 1), init=WRITE_QUEUE_BEATS - 3)
+        piece = pieces.piece
+        taking = piece.valid & piece.ends_target & ~on_chip
+        freeing = register(m, "freeing", queue.pop, reset=True)
+        with m.If(taking != freeing):
+            m.d.sync += places.eq(places + Mux(freeing, 1, -1))
+        m.d.comb += [
+            pieces.allowed.eq(~places[-1]),
+            queue.push.eq(push),
+            *(queue.entering[name].eq(value) for name, value in beat.items()),
+            axi.wvalid.eq(queue.valid),
+            axi.wdata.eq(queue.oldest.data),
+            axi.wstrb.eq(queue.oldest.strb),
+            axi.wlast.eq(queue.oldest.last),
+            queue.pop.eq(queue.valid & axi.wready),
+        ]
+        probe(m, "stores", queue.pop)
+        return ~queue.valid & ~push
+
+    def _count_answers(self, m: Module, issued: Value) -> tuple[Value, Value]:
+        """Returns whether every burst has been answered, and whether too many have not."""
+        axi = self._axi
+        # One less than their number, so that its sign says that there are none.
+        unanswered = Signal(signed(_UNANSWERED_BITS), init=-1)
+        answered = register(m, "answered", axi.bvalid, reset=True)
+        with m.If(issued != answered):
+            m.d.sync += unanswered.eq(unanswered + Mux(issued, 1, -1))
+        m.d.comb += axi.bready.eq(1)
+        m.d.sync += self.failure.eq(axi.bvalid & axi.bresp[1])
+        return unanswered[-1], unanswered[-2] & ~unanswered[-1]
+
+    def _count_results(self, m: Module, piece: Any, scaled: Value, on_chip: Value) -> None:
+        start, end = Mux(piece.shift[-1], -piece.shift, 0), piece.end - piece.shift
+        low_bits = self.design.result.container_bytes.bit_length() - 1
+        count = Mux(scaled, end - start, end.shift_right(low_bits) - start.shift_right(low_bits))
+        for event, is_meant in ("c", ~on_chip), ("a_sram_writes", on_chip):
+            probe(m, event, Mux(piece.valid & is_meant, count.as_unsigned(), 0))

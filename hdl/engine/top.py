@@ -1,35 +1,39 @@
 """The engine as an IP block."""
 
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..activity import count_toggles
-from ..core import Core
 from ..design import Design
-from ..pipeline import Bundle, named
+from ..pipeline import Bundle, register
 from ..shells import EngineShell
 from .bus import axi4, axi4_lite
+from .compute import Compute
 from .control import Control
-from .jobs import JobQueue
-from .load import Loader
-from .output_stage import OutputStage
-from .registers import QUEUE_JOBS, Error
-from .store import Storer
-from .supply import Supply
-from .zero_points import OperandSums
+from .instructions import LOADED, Buffer, Unit
+from .load import Load
+from .registers import Error
+from .sequencer import Sequencer
+from .store import Store
+
+# Nothing is under way once every unit has been idle or waiting for this many cycles.
+_QUIET_CYCLES = 4
 
 
 class Engine(wiring.Component):
-    """Multiplies matrices in main memory, on `m_axi`, as its registers on `s_axil` describe.
+    """Runs the program that is written to `s_axil`, on buffers in main memory, on `m_axi`.
 
-        main memory ─▶ loader ─▶ scratchpad ─▶ core ─▶ output stage ─▶ storer ─▶ main memory
+                       ┌───────────────────────── results ─────────────────────────┐
+                       ▼                                                           │
+        m_axi ─▶ load ─▶ scratchpad ─▶ array ─▶ accumulators ─▶ output stage ─▶ store ─▶ m_axi
 
-    The loader, the two supplies and the output stage each walk the queue of jobs by themselves,
-    and meet only through buffers. So loads, computing and stores overlap, also from one job to the
-    next. A job must therefore not read what an unfinished job writes.
+    The load, compute and store units each follow their own program, and wait for one another's
+    signals. One job runs at a time, and it ends only when its last write has been answered, so the
+    next can read its result. After any error the units stop at their next row or tile, and the job
+    ends once the bus owes nothing. Only buffer `c` is ever written.
 
-    A reset drops all jobs. It must reset the bus too, which may owe answers.
+    A reset ends the job at once. It must reset the bus too, which may owe answers.
     """
 
     m_axi: Bundle
@@ -37,88 +41,88 @@ class Engine(wiring.Component):
     irq: Signal
 
     def __init__(self, design: Design[EngineShell]) -> None:
-        if not isinstance(design.shell, EngineShell):
-            raise ValueError("an engine needs a design with a scratchpad")
-        self.design = design
-        super().__init__(
-            {"m_axi": Out(axi4(design.shell.bus_bytes)), "s_axil": In(axi4_lite()), "irq": Out(1)}
-        )
+        if not (isinstance(design.shell, EngineShell) and design.shell.has_main_memory):
+            raise ValueError("this engine needs a design with a scratchpad and main memory")
+        self.design, bus = design, axi4(design.shell.bus_bytes, design.shell.address_bits)
+        super().__init__({"m_axi": Out(bus), "s_axil": In(axi4_lite()), "irq": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m, design = Module(), self.design
         m.submodules.control = control = Control(design)
-        m.submodules.queue = queue = JobQueue(design, units=4)
-        m.submodules.loader = loader = Loader(design, self.m_axi)
-        m.submodules.a = a = Supply(design, "a")
-        m.submodules.b = b = Supply(design, "b")
-        m.submodules.core = core = Core(design.core())
-        m.submodules.output = output = OutputStage(design)
-        m.submodules.storer = storer = Storer(design, self.m_axi)
-
+        m.submodules.load = load = Load(design, self.m_axi)
+        m.submodules.compute = compute = Compute(design)
+        m.submodules.store = store = Store(design, self.m_axi)
         connect(m, flipped(self.s_axil), control.bus)
-        for port, jobs in zip(queue.units, (loader.jobs, a.jobs, b.jobs, output.jobs), strict=True):
-            connect(m, port, jobs)
-        fills = output.bias, output.scale, b.ring.fill, a.ring.fill
-        for target, fill in zip(loader.targets, fills, strict=True):
-            connect(m, target, fill)
-        for name, supply in ("a", a), ("b", b):
-            m.submodules[f"{name}_sums"] = sums = OperandSums(design, name)
-            connect(m, supply.beats, sums.beats)
-            connect(m, supply.marks, sums.marks)
-            connect(m, sums.onward, getattr(core, name))
-            connect(m, sums.sums, getattr(output, f"{name}_sums"))
-            m.d.comb += supply.ring.row.eq(loader.row), supply.ring.count.eq(loader.count)
-        connect(m, core.c, output.sums)
-        connect(m, output.ranges, storer.ranges)
-        connect(m, output.rows, storer.rows)
+        connect(m, load.parameters, store.parameters)
+        connect(m, store.results, compute.results)
+        connect(m, control.buffers[Buffer.C], store.buffer)
+        for buffer in LOADED:
+            connect(m, control.buffers[buffer], load.buffers[buffer])
+        m.d.comb += load.reserved.eq(store.reserved), self.irq.eq(control.irq)
+        for name in compute.write.signature.members:
+            loaded, stored = getattr(load.write, name), getattr(store.write, name)
+            m.d.comb += getattr(compute.write, name).eq(Mux(store.write.a, stored, loaded))
 
-        unfinished = Signal(range(QUEUE_JOBS + 1))
-        admitted = queue.decided & (queue.error == 0)
-        m.d.sync += unfinished.eq(unfinished + admitted - storer.job_done)
-        m.d.comb += [
-            output.loaded.eq(loader.row),
-            queue.job.eq(control.job),
-            queue.start.eq(control.start),
-            queue.full.eq(unfinished == QUEUE_JOBS),
-            control.decided.eq(queue.decided),
-            control.status.busy.eq(unfinished != 0),
-            control.status.full.eq(queue.full),
-            control.error.eq(queue.error),
-            control.counts.done.eq(storer.job_done),
-            control.counts.bytes_in.eq(loader.burst_bytes),
-            control.counts.bytes_out.eq(storer.burst_bytes),
-            self.irq.eq(control.irq),
-        ]
+        busy, halt = control.busy, Signal()
+        units = dict(zip(Unit, (load, compute, store), strict=True))
+        sequencers = [Sequencer(design, unit) for unit in Unit]
+        for sequencer, (name, unit) in zip(sequencers, units.items(), strict=True):
+            m.submodules[f"{name.name.lower()}_sequencer"] = sequencer
+            connect(m, control.program, sequencer.program)
+            connect(m, sequencer.instruction, unit.instruction)
+            m.d.comb += [
+                sequencer.start.eq(control.start),
+                sequencer.halt.eq(halt),
+                sequencer.signals.eq(Cat(other.signals[name] for other in units.values())),
+                unit.halt.eq(halt),
+            ]
+
+        resting = register(m, "resting", Cat(~x.running | x.waiting.any() for x in sequencers))
+        quiet, is_quiet = (
+            Signal(_QUIET_CYCLES),
+            Cat(resting, *(x.idle for x in units.values())).all(),
+        )
+        over = register(m, "over", quiet[-1] & is_quiet, reset=True)
+        running = register(m, "running", Cat(x.running for x in sequencers).any())
         faults = {
-            Error.BIAS_OVERFLOW: output.overflow,
-            Error.WRITE_FAILED: storer.failed,
-            Error.READ_FAILED: loader.failed,
+            Error.READ_FAILED: load.failure,
+            Error.WRITE_FAILED: store.failure,
+            Error.BIAS_OVERFLOW: store.overflow,
+            Error.BAD_RESULT_BUFFER: store.fault,
+            Error.BAD_OPERAND_BUFFER: load.fault,
+            Error.BAD_PROGRAM: Cat(compute.fault, *(x.fault for x in sequencers)).any(),
+            Error.DEADLOCK: over & running,
+            Error.STOPPED: control.stop,
         }
-        for code, fault in faults.items():
-            with m.If(fault):
-                m.d.comb += control.error.eq(code)
+        errors = register(
+            m, "errors", Cat(faults.get(code, 0) & busy for code in Error), reset=True
+        )
+        ending = busy & over & ~running
+        m.d.sync += [
+            quiet.eq(Mux(busy & is_quiet, Cat(1, quiet), 0)),
+            busy.eq(control.start | busy & ~ending),
+            halt.eq(busy & (halt | errors.any())),
+        ]
+        m.d.comb += control.errors.eq(errors), control.counts.done.eq(ending)
+        self._count(m, control, compute, sequencers[Unit.COMPUTE])
+        m.d.comb += control.counts.bytes_in.eq(load.size_bytes)
+        m.d.comb += control.counts.bytes_out.eq(store.size_bytes)
+        return m
 
-        # In a serial job the loader runs until it is out of room, and the array until it is out
-        # of operands. Either waits while a row is being stored.
-        serial = named(m, "serial", output.jobs.valid & output.jobs.job.mode.serial)
-        storing, loading = output.rows.valid, Signal(init=1)
-        starved = named(m, "starved", a.starved | b.starved | output.starved)
-        with m.If(loading & loader.idle | ~loading & starved & ~a.reading & ~b.reading):
-            m.d.sync += loading.eq(serial & ~loading)
-        m.d.comb += loader.allowed.eq(~serial | loading & ~storing)
-        m.d.comb += [supply.allowed.eq(~serial | ~loading & ~storing) for supply in (a, b)]
-
-        counts = control.counts
-        if design.shell.counts_toggles:
-            m.d.comb += counts.toggles.eq(count_toggles(m, core.watched, control.status.busy))
-        with m.If(control.status.busy):
+    def _count(self, m: Module, control: Control, compute: Compute, sequencer: Sequencer) -> None:
+        """Put each cycle of a job down to computing, or to what the array is waiting for."""
+        counts, is_free = control.counts, compute.instruction.ready
+        if self.design.shell.counts_toggles:
+            m.d.comb += counts.toggles.eq(count_toggles(m, compute.watched, control.busy))
+        with m.If(control.busy):
             m.d.comb += counts.cycles.eq(1)
-            with m.If(core.a.valid & core.a.ready):
+            with m.If(compute.beat):
                 m.d.comb += counts.busy_cycles.eq(1)
-            with m.Elif(storing & (serial | ~output.rows.ready & ~a.starved) | ~output.jobs.valid):
-                m.d.comb += counts.store_stalls.eq(1)
-            with m.Elif(starved | serial & loading):
+            with m.Elif(is_free & sequencer.waiting[Unit.LOAD]):
                 m.d.comb += counts.load_stalls.eq(1)
+            with m.Elif(
+                is_free & sequencer.waiting[Unit.STORE] | compute.idle & ~sequencer.running
+            ):
+                m.d.comb += counts.store_stalls.eq(1)
             with m.Else():
                 m.d.comb += counts.array_stalls.eq(1)
-        return m

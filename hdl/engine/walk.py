@@ -1,119 +1,192 @@
-"""The sequencer: the order of a job's tiles, which every unit follows at its own pace.
+"""The compute unit's walk through an instruction: which words each cycle reads and sums.
 
-    for each block of `bands` bands of the kept operand:
-        for each band of the passing operand:
-            for each band in the block:
-                for each tile along K:
+    for each tile along K:
+        read R rows of B, and each of the instruction's rows of A
 
-A band is R rows of A, or C columns of B. Each band of the block and each band that passes it give
-one tile of the result. So the kept operand is read once, and the other once for each block.
+A weight-stationary array gets a tile's rows of A right after its rows of B, and each adds to a row
+of sums. An output-stationary array gets both at once, and drains its sums after the last tile.
+Nothing can hold an instruction up, so every delay is known and there is no handshake.
 """
 
-from dataclasses import dataclass
-
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.hdl import ValueLike
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
 
 from ..design import Design
-from ..pipeline import named
+from ..pipeline import Bundle, countdown, delay, named, register
 from ..shells import EngineShell
-from .jobs import JobPort
+from .instructions import ComputeMode, Unit, fields, index_bits
+from .latencies import shortest_tile_cycles
+from .sequencer import instruction_port
 
 
-@dataclass(frozen=True)
-class Use:
-    """What a step does with its tile of one operand."""
+def operand_reads(design: Design[EngineShell], name: str) -> wiring.Signature:
+    """A row for the array if `valid`: lanes 0 to `last_lane` of a word, or else of the constant.
 
-    # The tile comes from main memory for this step.
-    is_new: Value
-    # No later step needs it.
-    is_spent: Value
-    # The next step goes back to the oldest tile in the scratchpad.
-    rewinds: Value
+    For B, `first` is a tile's first row and `step` is any of its R rows, valid or not. For A,
+    `first` starts a weight-stationary tile or an output-stationary sum, which `last` ends, and
+    `step` is a tile's first row.
+    """
+    lanes = design.rows if name == "a" else design.cols
+    numbers = {"word": index_bits(design.shell.words(name)), "last_lane": index_bits(lanes)}
+    flags = dict.fromkeys(["valid", "constant", "first", "last", "step"], 1)
+    return wiring.Signature({name: Out(bits) for name, bits in (numbers | flags).items()})
 
 
-class Axis:
-    """A position along M, N or K. `extent` is how much of a tile is left there.
+def sum_steps(design: Design[EngineShell]) -> dict[str, int]:
+    """If `write`, a row from the array, or its negative, is stored or is added to a row of sums."""
+    flags = dict.fromkeys(["write", "add", "subtract", "finish"], 1)
+    return {"word": index_bits(design.shell.result_rows), **flags}
 
-    The four controls say how it moves on the next `step`.
+
+class Walk(wiring.Component):
+    """Takes each `instruction` as the last one's final tile ends, so that no cycle is lost.
+
+    A tile lasts `shortest_tile_cycles`, or a cycle for each row of A if weights are stationary and
+    that is longer. Its first row of B is on `b` two cycles after it starts. After `halt`, the
+    present tile is the last.
     """
 
-    def __init__(
-        self, m: Module, name: str, size: Value, tile: int, step: Value, *, marks: bool = True
-    ) -> None:
-        self._m, self._name, self._step, self._marks = m, name, step, marks
-        self.advance, self.mark, self.rewind, self.restart = (
-            Signal(name=f"{name}_{control}") for control in ("advance", "mark", "rewind", "restart")
+    instruction: Bundle
+    halt: Signal
+    a: Bundle
+    b: Bundle
+    sums: Bundle
+
+    def __init__(self, design: Design[EngineShell]) -> None:
+        self.design = design
+        steps = wiring.Signature({name: Out(bits) for name, bits in sum_steps(design).items()})
+        super().__init__(
+            {
+                "instruction": In(instruction_port(design, Unit.COMPUTE)),
+                "halt": In(1),
+                "a": Out(operand_reads(design, "a")),
+                "b": Out(operand_reads(design, "b")),
+                "sums": Out(steps),
+            }
         )
-        self.position = position = self.offset("position", tile)
-        left = named(m, f"{name}_left", (size - position)[:32])
-        self.is_first = named(m, f"{name}_is_first", position == 0)
-        self.is_last = named(m, f"{name}_is_last", left <= tile)
-        self.extent = named(m, f"{name}_extent", Mux(self.is_last, left[: tile.bit_length()], tile))
 
-    def offset(self, name: str, step: ValueLike) -> Signal:
-        """A number that is 0 at the start of the axis, and grows by `step` with each tile."""
-        m, name = self._m, f"{self._name}_{name}"
-        offset = Signal(32, name=name)
-        marked = Signal(32, name=f"{name}_marked") if self._marks else Const(0)
-        with m.If(self._step):
-            with m.If(self.restart):
-                m.d.sync += offset.eq(0)
-            with m.Elif(self.advance):
-                m.d.sync += offset.eq(offset + step)
-            with m.Elif(self.rewind):
-                m.d.sync += offset.eq(marked)
-            if self._marks:
-                with m.If(self.restart | self.mark):
-                    m.d.sync += marked.eq(Mux(self.restart, 0, offset + step))
-        return offset
+    def elaborate(self, platform: object) -> Module:
+        m, design, given = Module(), self.design, self.instruction
+        # A tile starts with `ready` or `going_on`. `tick` is a cycle later, when its values are held.
+        ready, going_on = Signal(init=1), Signal()
+        tick = register(m, "tick", going_on | ready & given.valid, reset=True)
+        opening = register(m, "opening", ready)
+        m.d.comb += given.ready.eq(ready)
+        held = {
+            name: register(m, name, getattr(given, name), enable=ready)
+            for name in fields(design, Unit.COMPUTE)
+            if name not in ("a", "b", "last_tile", "a_zero", "b_zero")
+        }
+        a_word = Signal.like(self.a.word, name="tile_word", reset_less=True)
+        tiles = Signal(signed(len(given.last_tile) + 1), reset_less=True)
+        with m.If(ready | going_on):
+            m.d.sync += a_word.eq(Mux(ready, given.a, a_word + 1))
+            m.d.sync += tiles.eq(Mux(ready, given.last_tile, tiles) - 1)
+        is_last = tiles[-1]
 
+        ending = self._time_tile(m, tick, held["last_row"], opening & is_last)
+        closing = named(m, "closing", ending & (is_last | self.halt))
+        m.d.sync += ready.eq(closing | ready & ~given.valid), going_on.eq(ending & ~closing)
 
-class Walk:
-    """Adds to `m` a walk over the jobs on `port`, which takes one step each time `step` is high.
+        mode = {flag: held["mode"][flag.bit_length() - 1] for flag in ComputeMode}
+        constant_a, constant_b = mode[ComputeMode.CONSTANT_A], mode[ComputeMode.CONSTANT_B]
+        continues = ~opening if design.weight_stationary else 0
+        tile = {
+            "a_word": a_word,
+            "a_pitch": held["a_pitch"],
+            "last_row": held["last_row"],
+            "last_step": Mux(is_last, held["last_step"], design.rows - 1),
+            "constant_a": constant_a,
+            "constant_b": constant_b,
+            "last_column": held["last_column"],
+            "sum": held["sum"],
+            "add": mode[ComputeMode.ACCUMULATE] | continues,
+            "subtract": constant_a ^ constant_b,
+            "finish": mode[ComputeMode.FINISH] & is_last,
+        }
+        staged = {name: register(m, f"tile_{name}", x, enable=tick) for name, x in tile.items()}
+        loaded = delay(m, "loaded", tick, design.rows, reset=True)
+        self._read_b(m, tick, opening, loaded, held, staged)
+        if design.weight_stationary:
+            self._read_a(m, loaded, staged)
+            m.d.comb += self.a.first.eq(self.a.step)
+            self._sum(m, loaded, self.a.valid, staged)
+        else:
+            self._read_a(m, tick, tile)
+            m.d.sync += self.a.first.eq(tick & opening)
+            m.d.comb += self.a.last.eq(delay(m, "last", closing, 2, reset=True))
+            # A row of sums leaves the array on every second cycle.
+            left = countdown(m, "draining", self.a.last, 2 * staged["last_row"] + 1)
+            self._sum(m, self.a.last, ~left[-1] & left[0], staged)
+        return m
 
-    With `whole_sums`, a step covers all of K.
-    """
+    def _time_tile(self, m: Module, tick: Value, last_row: Value, is_only: Value) -> Value:
+        """Returns a pulse two cycles before the next tile's `tick` is due."""
+        least = shortest_tile_cycles(self.design)
+        lasts: list[ValueLike] = [Mux(is_only, 2 * least - 1, least - 1)]
+        if self.design.weight_stationary:
+            lasts = [least - 1, last_row]
+        timing, over = Signal(), []
+        for index, last in enumerate(lasts):
+            left = Signal(signed(len(Value.cast(last)) + 2), name=f"left{index}", reset_less=True)
+            with m.If(tick | ~left[-1]):
+                m.d.sync += left.eq(Mux(tick, last, left) + Mux(tick, -3, -1))
+            over.append(left[-1])
+        ending = named(m, "ending", timing & over[0] & over[-1])
+        m.d.sync += timing.eq(tick | timing & ~ending)
+        return ending
 
-    def __init__(
-        self, m: Module, design: Design[EngineShell], port: JobPort, *, whole_sums: bool = False
+    def _read_b(
+        self,
+        m: Module,
+        tick: Value,
+        opening: Value,
+        loaded: Value,
+        held: dict[str, Signal],
+        tile: dict[str, Signal],
     ) -> None:
-        job = port.job
-        self.step = Signal(name="step")
-        self.m = rows = Axis(m, "m", job.m, design.rows, self.step)
-        self.n = cols = Axis(m, "n", job.n, design.cols, self.step)
-        summed: Value = Const(1)
-        if not whole_sums:
-            self.k = Axis(m, "k", job.k, design.rows, self.step, marks=False)
-            summed = self.k.is_last
-            m.d.comb += self.k.advance.eq(1), self.k.restart.eq(summed)
+        design, b = self.design, self.b
+        row = Signal(index_bits(design.rows), reset_less=True)
+        word = Signal.like(b.word, name="b_word", reset_less=True)
+        first, step = (design.rows - 1, -1) if design.weight_stationary else (0, 1)
+        with m.If(tick | b.step & ~loaded):
+            following = word + Mux(tick, held["b_jump"], held["b_pitch"])
+            m.d.sync += word.eq(Mux(tick & opening, self.instruction.b, following))
+            m.d.sync += row.eq(Mux(tick, first, row + step))
+        m.d.sync += b.step.eq(tick | b.step & ~loaded), b.first.eq(tick)
+        m.d.comb += [
+            b.word.eq(word),
+            b.valid.eq(b.step & (row <= tile["last_step"])),
+            b.constant.eq(tile["constant_b"]),
+            b.last_lane.eq(tile["last_column"]),
+        ]
 
-        keep_b, streaming = job.mode.keep_b, job.mode.stream
-        band = Signal(range(max(design.shell.tiles(design).values()) + 1), name="band")
-        kept_ends = named(m, "kept_ends", Mux(keep_b, cols.is_last, rows.is_last))
-        block_ends = named(m, "block_ends", kept_ends | (band + 1 == job.bands[: len(band)]))
-        pass_starts = Mux(keep_b, rows.is_first, cols.is_first)
-        pass_ends = named(m, "pass_ends", Mux(keep_b, rows.is_last, cols.is_last))
-        self.job_ends = named(m, "job_ends", summed & kept_ends & pass_ends)
+    def _read_a(self, m: Module, start: Value, tile: dict[str, Signal] | dict[str, Value]) -> None:
+        a = self.a
+        word = Signal.like(a.word, name="a_word", reset_less=True)
+        pitch = register(m, "row_pitch", tile["a_pitch"], enable=start)
+        with m.If(start | a.valid):
+            m.d.sync += word.eq(Mux(start, tile["a_word"], word + pitch))
+        m.d.sync += a.step.eq(start)
+        m.d.comb += [
+            a.word.eq(word),
+            a.valid.eq(~countdown(m, "rows", start, tile["last_row"])[-1]),
+            a.constant.eq(register(m, "constant_a", tile["constant_a"], enable=start)),
+            a.last_lane.eq(register(m, "last_lane", tile["last_step"], enable=start)),
+        ]
 
-        with m.If(self.step & summed):
-            m.d.sync += band.eq(Mux(block_ends, 0, band + 1))
-        m.d.comb += port.ready.eq(self.step & self.job_ends)
-
-        def steer(axis: Axis, is_kept: Value) -> Use:
-            next_pass = summed & block_ends
-            kept_advances = summed & (~block_ends | pass_ends)
-            m.d.comb += [
-                axis.restart.eq(self.job_ends),
-                axis.advance.eq(Mux(is_kept, kept_advances, next_pass & ~pass_ends)),
-                axis.mark.eq(is_kept & next_pass & pass_ends),
-                axis.rewind.eq(next_pass),
-            ]
-            is_spent = Mux(is_kept, pass_ends | streaming, block_ends)
-            return Use(
-                is_new=Mux(is_kept, pass_starts | streaming, band == 0),
-                is_spent=is_spent,
-                rewinds=summed & ~is_spent & (~is_kept | block_ends),
-            )
-
-        self.a, self.b = steer(rows, ~keep_b), steer(cols, keep_b)
+    def _sum(self, m: Module, start: Value, writing: Value, tile: dict[str, Signal]) -> None:
+        sums = self.sums
+        word = Signal.like(sums.word, name="sum_word", reset_less=True)
+        with m.If(start | writing):
+            m.d.sync += word.eq(Mux(start, tile["sum"], word + 1))
+        flags = {x: register(m, x, tile[x], enable=start) for x in ("add", "subtract", "finish")}
+        m.d.comb += [
+            sums.word.eq(word),
+            sums.write.eq(writing),
+            sums.add.eq(writing & flags["add"]),
+            sums.subtract.eq(flags["subtract"]),
+            sums.finish.eq(flags["finish"]),
+        ]

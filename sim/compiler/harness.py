@@ -9,6 +9,7 @@ from .activity import Event
 from .code import I1, I64, POINTER, Code, Value, i64
 from .main_memory import MainMemory
 from .peer import Peer, unpaused
+from .register_writes import RegisterWrites
 from .words import Lanes
 
 
@@ -23,7 +24,8 @@ def emit_run(code: Code, top: Module, step: ir.Function) -> None:
         for port in top.ports
         if port.endswith("_valid")
     ]
-    peers: list[Peer] = [*streams, *([MainMemory(code)] if "m_axi_araddr" in top.ports else [])]
+    writes = RegisterWrites(code) if "m_axi_araddr" in top.ports else None
+    peers: list[Peer] = [*streams, *([MainMemory(code), writes] if writes else [])]
     stop = code.add(code.get(code.counter("cycle")), code.function.args[1])
     body = code.begin_loop()
     for way in sorted({stream.way for stream in streams if stream.element_bytes}):
@@ -35,6 +37,8 @@ def emit_run(code: Code, top: Module, step: ir.Function) -> None:
     for peer in peers:
         peer.transfer()
         unfinished = code.or_(unfinished, peer.is_waiting())
+    if writes:
+        unfinished = code.and_(unfinished, code.not_(writes.has_just_ended()))
     code.increase(code.counter("cycle"), i64(1))
     code.put(code.zext(unfinished, I64), code.counter("waiting"))
     in_time = code.icmp_unsigned("<", code.get(code.counter("cycle")), stop)

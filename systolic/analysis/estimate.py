@@ -11,8 +11,8 @@ from ..installed import versions
 from ..networks.layers import Cost, Layer, Workload, table_of
 from ..networks.scalesim import read_config, read_topology
 from ..options import MAX_LATENCY_CYCLES, DesignOptions, shape_of
-from ..sim.estimate.product import Estimator
 from ..sim.technology import ASIC_ESTIMATE, TechnologySource, load_technology
+from .estimator import Estimator
 
 Source = str | os.PathLike[str] | tuple[int, int, int]
 TYPICAL_DATA = (

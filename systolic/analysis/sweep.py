@@ -20,9 +20,9 @@ from ..networks.layers import Cost, Workload, row_of
 from ..networks.scalesim import read_config
 from ..options import MAX_LATENCY_CYCLES, configure, scratchpad_bytes
 from ..sim.cache import remembered, sources_digest
-from ..sim.estimate.product import Estimator, typical_operands
 from ..sim.technology import ASIC_ESTIMATE, TechnologySource, load_technology
 from .estimate import TYPICAL_DATA, Source, estimated, is_model, read_workload
+from .estimator import Estimator, typical_operands
 from .workers import Lost, run_here, run_on_cluster
 
 AXES = "size", "dataflow", "scratchpad", "bandwidth"

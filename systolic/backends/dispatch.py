@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..compiler.beats import StreamPlan
-from ..compiler.command import Command, plan_command
 from ..compiler.compact import CompactPlan, plan_compact
+from ..compiler.job import Job, plan_job
 from ..compiler.tiling import plan_streams
 from ..hdl.design import Design
 from ..hdl.errors import InputError
@@ -18,7 +18,7 @@ from .simulation import Simulation
 from .streams import run_streams
 from .surroundings import Surroundings
 
-Plan = StreamPlan | Command | CompactPlan
+Plan = StreamPlan | Job | CompactPlan
 
 
 def plan_for(design: Design, problem: Problem, surroundings: Surroundings) -> Plan:
@@ -35,7 +35,7 @@ def plan_for(design: Design, problem: Problem, surroundings: Surroundings) -> Pl
             raise InputError(f"--{name} cannot go with a board's engine")
         return plan_compact(design, a, b, finish)
     if isinstance(design.shell, EngineShell):
-        return plan_command(design, a, b, finish, overlap=surroundings.overlap)
+        return plan_job(design, a, b, finish, overlap=surroundings.overlap)
     return plan_streams(design, a, b)
 
 
@@ -54,17 +54,22 @@ def drive(simulation: Simulation, plan: Plan, surroundings: Surroundings) -> dic
         return {
             "product": driver.multiply(),
             "engine": driver.report,
+            "macs": machine.event("macs").count,
             "cycles": driver.report.counters["cycles"],
             "compute_cycles": machine.event("macs").cycles,
             "last_entry_cycle": None,
         }
-    if isinstance(plan, Command):
+    if isinstance(plan, Job):
         report = EngineDriver(simulation).run(plan, surroundings)
+        product, passes = plan.result(), plan.passes
     else:
         run_streams(simulation, plan, surroundings)
+        product, passes = plan.product(), 1
     macs, entries = machine.event("macs"), machine.event("entries")
     return {
-        "product": plan.product(),
+        "product": product,
+        # The passes that take off a zero point add nothing to the work that was asked for.
+        "macs": macs.count // passes,
         "engine": report,
         "cycles": job_cycles(machine, simulation.design),
         "compute_cycles": macs.span_cycles,

@@ -22,6 +22,7 @@ class EngineReport:
     overlap: bool
     keeps: str | None
     bands: int
+    read_bursts: int
     counters: dict[str, int]
 
     @property

@@ -87,7 +87,6 @@ class Simulator:
                     design=design,
                     clock_hz=self.clock_hz,
                     technology=self.technology,
-                    macs=machine.event("macs").count,
                     events=Events.observed(machine, design),
                     register_toggles=meter.register_toggles,
                     counts=rival_counts(machine, design),

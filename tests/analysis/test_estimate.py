@@ -12,9 +12,9 @@ import pytest
 
 import systolic
 from systolic import InputError
+from systolic.analysis.estimator import typical_operands
 from systolic.networks.scalesim import read_topology
 from systolic.options import configure
-from systolic.sim.estimate.product import typical_operands
 
 DESIGNS = [
     {"size": 4},

@@ -7,16 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ...hdl.array_parameters import ENTRY_CYCLES
-from ...hdl.design import Design
-from ...hdl.errors import InputError
-from ...hdl.integers import IntType, ceil_div
-from ...hdl.shells import Banks
-from ..bill import Energy, Events
-from ..blocking import best_blocking
-from ..technology import Technology
-from .bus import MatrixCost, matrix_cost
-from .timing import Recurrence
+from ..hdl.array_parameters import ENTRY_CYCLES
+from ..hdl.design import Design
+from ..hdl.errors import InputError
+from ..hdl.integers import IntType, ceil_div
+from ..hdl.shells import Banks
+from ..sim.bill import Energy, Events
+from ..sim.technology import Technology
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,199 @@
+"""The address side of the load and store units: an instruction's rows, and their AXI bursts."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..pipeline import Bundle, named, probe, register
+from ..shells import EngineShell, burst_bytes
+from .instructions import ROW_BITS, Unit
+from .queue import SHALLOW, Queue
+
+_INCREMENTING = 1
+# Normal memory, which may be buffered.
+_CACHE = 0b0011
+
+
+def buffer_port(shell: EngineShell) -> wiring.Signature:
+    """An area of main memory that a job declares. One that is `cut` has an address too wide."""
+    return wiring.Signature({"address": Out(shell.address_bits), "size": Out(32), "cut": Out(1)})
+
+
+class Bursts(wiring.Component):
+    """Cuts each row into bursts, one a cycle, and queues them for AXI's address `channel`.
+
+    A row is taken when `valid` and `ready` are high, and is on the bus four cycles later. `reach` is
+    the offset of its last byte from the start of its page. A burst within one beat is no wider
+    than it needs, so that a wide bus does not fetch a row's neighbours. `issued` pulses for each
+    burst as it is queued, and `size_bytes` counts its beats as the bus takes it.
+    """
+
+    valid: Signal
+    ready: Signal
+    address: Signal
+    reach: Signal
+    issued: Signal
+    size_bytes: Signal
+    idle: Signal
+
+    def __init__(self, shell: EngineShell, axi: Bundle, channel: str) -> None:
+        self._shell, self._axi, self._channel = shell, axi, channel
+        row = {"valid": In(1), "address": In(shell.address_bits), "reach": In(ROW_BITS + 1)}
+        status = {"ready": Out(1), "issued": Out(1), "size_bytes": Out(13), "idle": Out(1)}
+        super().__init__(row | status)
+
+    def _port(self, name: str) -> Signal:
+        return getattr(self._axi, self._channel + name)
+
+    def elaborate(self, platform: object) -> Module:
+        m, port = Module(), self._port
+        beat_bits = self._shell.bus_bytes.bit_length() - 1
+        page_bits = burst_bytes(self._shell.bus_bytes).bit_length() - 1
+        layout = data.StructLayout({name: len(port(name)) for name in ("addr", "len", "size")})
+        m.submodules.queue = queue = Queue(layout, SHALLOW, margin=2)
+
+        active, address = Signal(), Signal.like(self.address, name="first", reset_less=True)
+        # The pages after this one, less one.
+        pages = Signal(signed(len(self.reach) - page_bits + 1), init=-1)
+        is_final = pages[-1]
+        m.d.comb += self.ready.eq(queue.room & is_final)
+        end = register(m, "end", self.reach[:page_bits], enable=self.ready)
+        with m.If(queue.room):
+            following = (address[page_bits:] + 1).shift_left(page_bits)
+            more = Mux(is_final, Mux(self.valid, self.reach[page_bits:], 0), pages)
+            m.d.sync += address.eq(Mux(is_final, self.address, following)), pages.eq(more - 1)
+            m.d.sync += active.eq(self.valid | ~is_final)
+
+        cut = register(m, "cut", active & queue.room, reset=True)
+        first = register(m, "burst_first", address, enable=active)
+        last = register(m, "burst_last", Mux(is_final, end, -1)[:page_bits], enable=active)
+        spread, size = named(m, "spread", first[:page_bits] ^ last), Signal.like(port("size"))
+        for bit in range(beat_bits):
+            with m.If(spread[bit:].any()):
+                m.d.comb += size.eq(bit + 1)
+        beats = (last[beat_bits:] - first[beat_bits:page_bits])[: page_bits - beat_bits]
+        m.d.sync += self.issued.eq(cut)
+        m.d.comb += [
+            queue.push.eq(self.issued),
+            queue.entering.addr.eq(register(m, "burst_address", first, enable=cut)),
+            queue.entering.len.eq(register(m, "burst_beats", beats, enable=cut)),
+            queue.entering.size.eq(register(m, "burst_size", size, enable=cut)),
+            port("valid").eq(queue.valid),
+            *(port(name).eq(Mux(queue.valid, queue.oldest[name], 0)) for name in layout.members),
+            port("burst").eq(_INCREMENTING),
+            port("cache").eq(_CACHE),
+            queue.pop.eq(queue.valid & port("ready")),
+            self.idle.eq(~active & ~cut & ~self.issued & ~queue.valid),
+        ]
+        probe(m, f"{self._channel}_bursts", queue.pop)
+        # A burst of several beats is as wide as the bus.
+        sent = {x: register(m, f"sent_{x}", port(x), enable=queue.valid) for x in ("len", "size")}
+        size_bytes = sent["len"].shift_left(beat_bits) + (Const(1) << sent["size"])[: beat_bits + 1]
+        m.d.sync += self.size_bytes.eq(
+            Mux(register(m, "sent", queue.pop, reset=True), size_bytes, 0)
+        )
+        return m
+
+
+class Rows(wiring.Component):
+    """Walks an instruction's rows, one a cycle from four cycles after it is taken.
+
+    Each row goes to the bus as bursts, unless the instruction is `on_chip`. If there is `room`, it
+    is also a `row` for the data side, a cycle later. So are an instruction's `marks`, in their
+    order. A row that would leave the buffer is a `fault`, and ends the instruction, as `halt` does.
+    """
+
+    instruction: Bundle
+    buffer: Bundle
+    halt: Signal
+    room: Signal
+    push: Signal
+    row: Any
+    fault: Signal
+    idle: Signal
+
+    def __init__(self, shell: EngineShell, bursts: Bursts, word_bits: int) -> None:
+        self._shell, self._bursts = shell, bursts
+        numbers = {"offset": 32, "stride": 32, "word": word_bits, "pitch": word_bits}
+        numbers |= {"last_row": ROW_BITS, "last_byte": ROW_BITS, "kind": 2, "on_chip": 1}
+        given = {name: Out(bits) for name, bits in numbers.items()}
+        given |= {"valid": Out(1), "ready": In(1), "marks": Out(len(Unit))}
+        page_bits = burst_bytes(shell.bus_bytes).bit_length() - 1
+        row = {"valid": 1, "marks": len(Unit), "start": page_bits}
+        row |= {name: numbers[name] for name in ("last_byte", "word", "kind")}
+        super().__init__(
+            {
+                "instruction": In(wiring.Signature(given)),
+                "buffer": In(buffer_port(shell)),
+                "halt": In(1),
+                "room": In(1),
+                "push": Out(1),
+                "row": Out(data.StructLayout(row)),
+                "fault": Out(1),
+                "idle": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, given, buffer = Module(), self.instruction, self.buffer
+        m.submodules.bursts = bursts = self._bursts
+        advance = named(m, "advance", bursts.ready & self.room)
+        free, preparing, walking = Signal(init=1), Signal(3), Signal()
+        m.d.comb += given.ready.eq(free & advance)
+        names = "stride", "pitch", "last_byte", "kind", "on_chip"
+        held = {name: register(m, name, getattr(given, name), enable=free) for name in names}
+
+        # The adders that step from row to row first add the offset, and take off a row's length.
+        address = Signal.like(buffer.address, name="address", reset_less=True)
+        spare = Signal(signed(34), reset_less=True)
+        step = Signal(32, reset_less=True)
+        word = Signal.like(given.word, name="word", reset_less=True)
+        left = Signal(signed(ROW_BITS + 1), reset_less=True)
+        stepping = named(m, "stepping", walking & advance)
+        with m.If(~walking):
+            m.d.sync += step.eq(
+                Mux(free, given.offset, Mux(preparing[0], held["last_byte"], held["stride"]))
+            )
+        with m.If(free | preparing[0] | stepping):
+            m.d.sync += address.eq(Mux(free, buffer.address, address + step))
+        with m.If(~walking | advance):
+            m.d.sync += spare.eq(Mux(free, buffer.size, spare - Mux(preparing[2], 1, step)))
+        with m.If(free | stepping):
+            m.d.sync += word.eq(Mux(free, given.word, word + held["pitch"]))
+            m.d.sync += left.eq(Mux(free, given.last_row, left) - 1)
+        end = register(m, "end", address + spare[:32], enable=preparing[0])
+        is_cut = register(m, "is_cut", buffer.cut, enable=free)
+        wraps = register(m, "wraps", end[-1] | is_cut)
+
+        outside = named(m, "outside", (spare[-1] | wraps) & ~held["on_chip"])
+        ending = named(m, "ending", stepping & (left[-1] | outside | self.halt))
+        taken = named(m, "taken", given.valid & given.ready)
+        m.d.sync += [
+            free.eq(free & ~taken | ending),
+            preparing.eq(Cat(taken, preparing)),
+            walking.eq(preparing[-1] | walking & ~ending),
+            self.fault.eq(walking & outside),
+        ]
+
+        def staged(name: str, value: Value, *, reset: bool = False) -> Signal:
+            return register(m, f"row_{name}", value, enable=advance, reset=reset)
+
+        start, row = address[: len(self.row.start)], self.row
+        m.d.comb += [
+            row.valid.eq(staged("valid", walking & ~outside, reset=True)),
+            row.marks.eq(staged("marks", Mux(free, given.marks, 0), reset=True)),
+            bursts.valid.eq(
+                row.valid & self.room & ~(on_chip := staged("on_chip", held["on_chip"]))
+            ),
+            bursts.address.eq(staged("address", address)),
+            bursts.reach.eq(staged("reach", start + held["last_byte"])),
+            row.start.eq(Mux(on_chip, 0, bursts.address)),
+            row.last_byte.eq(staged("last_byte", held["last_byte"])),
+            row.word.eq(staged("word", word)),
+            row.kind.eq(staged("kind", held["kind"])),
+            self.push.eq(advance & (row.valid | row.marks.any())),
+            self.idle.eq(free & ~row.valid & ~row.marks.any()),
+        ]
+        return m

@@ -8,7 +8,7 @@ from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 from amaranth.lib import io
 
 from ...hdl.pipeline import delay, register
-from ...hdl.primitives import Dsps, Ram
+from ...hdl.primitives import Dsps, LimbProduct, Ram
 from . import carry_chains
 from .family import Family, Pll
 
@@ -123,38 +123,51 @@ class Ecp5(Family):
         return word if bits > _PORT_BITS else word[_PORT_BITS:][:bits]
 
     def get_dsps(self, dsps: Dsps) -> Module:
-        """Make each product in a MULT18X18D, with its input and output registers on.
+        """Make each product in a DSP block.
 
-        Operands go in the top bits of the ports, so that they need no sign extension. Four
-        multipliers share four clock enables, one of which is always on. That is too few for each to
-        hold its own weight, so B is held in flip-flops outside the block.
+        Four multipliers share four clock enables, one of which is always on. That is too few for
+        each to hold its own weight, so B is held in flip-flops outside the block.
         """
-        m, design = Module(), dsps.design
+        m, cycles = Module(), dsps.design.dsp_cycles - self.dsp_cycles
         for index, (a, b, product) in enumerate(zip(dsps.a, dsps.b, dsps.products, strict=True)):
-            wide = Signal(2 * self.dsp_bits)
-            gaps = [Const(0, self.dsp_bits - len(operand)) for operand in (a, b)]
-            m.submodules[f"dsp{index}"] = Instance(
-                "MULT18X18D",
-                p_REG_INPUTA_CLK="CLK0",
-                p_REG_INPUTB_CLK="CLK0",
-                p_REG_OUTPUT_CLK="CLK0",
-                i_CLK0=ClockSignal(),
-                i_CE0=1,
-                i_RST0=0,
-                i_SIGNEDA=design.a.signed,
-                i_SIGNEDB=design.b.signed,
-                i_SOURCEA=0,
-                i_SOURCEB=0,
-                **_pins("i_A", Cat(gaps[0], register(m, "a", a)), self.dsp_bits),
-                **_pins(
-                    "i_B", Cat(gaps[1], register(m, "b", b, enable=dsps.take_b)), self.dsp_bits
-                ),
-                **_pins("i_C", Const(0), self.dsp_bits),
-                **_pins("o_P", wide, len(wide)),
-            )
-            bits = wide[len(Cat(gaps)) :][: len(product)]
-            m.d.comb += product.eq(delay(m, "product", bits, design.dsp_cycles - self.dsp_cycles))
+            held = register(m, "a", a), register(m, "b", b, enable=dsps.take_b)
+            bits = self._multiplied(m, f"dsp{index}", *held)[: len(product)]
+            m.d.comb += product.eq(delay(m, "product", bits, cycles))
         return m
+
+    def get_limb_product(self, limb: LimbProduct) -> Module:
+        """Make one of the requantiser's products in a DSP block, which is always enabled."""
+        m = Module()
+        m.d.comb += limb.product.eq(
+            register(m, "product", self._multiplied(m, "dsp", limb.x, limb.y))
+        )
+        return m
+
+    def _multiplied(self, m: Module, name: str, a: Value, b: Value) -> Value:
+        """The product two cycles later, from a MULT18X18D with its input and output registers on.
+
+        Operands go in the top bits of the ports, so that they need no sign extension.
+        """
+        wide = Signal(2 * self.dsp_bits)
+        gaps = [Const(0, self.dsp_bits - len(operand)) for operand in (a, b)]
+        m.submodules[name] = Instance(
+            "MULT18X18D",
+            p_REG_INPUTA_CLK="CLK0",
+            p_REG_INPUTB_CLK="CLK0",
+            p_REG_OUTPUT_CLK="CLK0",
+            i_CLK0=ClockSignal(),
+            i_CE0=1,
+            i_RST0=0,
+            i_SIGNEDA=a.shape().signed,
+            i_SIGNEDB=b.shape().signed,
+            i_SOURCEA=0,
+            i_SOURCEB=0,
+            **_pins("i_A", Cat(gaps[0], a), self.dsp_bits),
+            **_pins("i_B", Cat(gaps[1], b), self.dsp_bits),
+            **_pins("i_C", Const(0), self.dsp_bits),
+            **_pins("o_P", wide, len(wide)),
+        )
+        return wide[len(Cat(gaps)) :]
 
 
 def _pins(name: str, value: Value, count: int) -> dict[str, Any]:

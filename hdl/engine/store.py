@@ -116,7 +116,7 @@ class Store(wiring.Component):
         answered, crowded = self._count_answers(m, bursts.issued)
         m.d.comb += rows.room.eq(register(m, "room", pieces.room & ~crowded))
         m.d.sync += [
-            free.eq(Mux(free, ~(given.valid & given.ready), drained)),
+            free.eq(Mux(free, ~(given.valid & given.ready), drained & ~working)),
             settled.eq(free & bursts.idle & beats_idle & answered),
             self.reserved.eq(~free & on_chip),
             self.signals.eq(Mux(given.ready, given.marks, 0)),

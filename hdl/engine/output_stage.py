@@ -14,7 +14,7 @@ from ..primitives import Ram
 from ..shells import EngineShell
 from .compute import results_port
 from .instructions import StoreMode, index_bits
-from .latencies import RAW_CYCLES, requantize_cycles
+from .latencies import RAW_CYCLES
 from .requantizer import Requantizer
 
 
@@ -27,43 +27,28 @@ def parameter_port(design: Design[EngineShell]) -> wiring.Signature:
 
 
 class _Lane(wiring.Component):
-    """Adds a sum's bias, and gives it raw or requantised."""
+    """Adds a sum's bias in one cycle, and makes a raw result of it in the next."""
 
     lane: HopEnds
-    raw_enable: Signal
-    scaled_enable: Signal
+    enable: Signal
     has_bias: Signal
     relu: Signal
-    c_zero: Signal
 
     def __init__(self, design: Design[EngineShell]) -> None:
-        self.design, wide = design, shape_of(design.result)
-        into: Fields = {"sum": wide, "bias": wide, "scale": 32}
+        wide = shape_of(design.result)
+        out: Fields = {"biased": signed(wide.width + 1), "raw": wide, "overflow": 1}
+        lane = Hop(Direction.SOUTH, {"sum": wide, "bias": wide}, out)
         super().__init__(
-            {
-                "lane": Out(Hop(Direction.SOUTH, into, {"raw": wide, "narrow": 8, "overflow": 1})),
-                "raw_enable": In(RAW_CYCLES),
-                "scaled_enable": In(requantize_cycles(design)),
-                "has_bias": In(1),
-                "relu": In(1),
-                "c_zero": In(signed(8)),
-            }
+            {"lane": Out(lane), "enable": In(RAW_CYCLES), "has_bias": In(1), "relu": In(1)}
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, given, out = Module(), self.lane.i, self.lane.o
-        m.submodules.requantizer = scaler = Requantizer(self.design)
-        adding, finishing = self.raw_enable[0] | self.scaled_enable[0], self.raw_enable[1]
+        m, given, out, (adding, finishing) = Module(), self.lane.i, self.lane.o, self.enable
         biased = register(m, "biased", given.sum + Mux(self.has_bias, given.bias, 0), enable=adding)
         floored = biased[-1] & self.relu
         wrapped = (biased[-1] != biased[-2]) & ~floored
         m.d.comb += [
-            scaler.enable.eq(self.scaled_enable),
-            scaler.scale.eq(given.scale),
-            scaler.biased.eq(biased),
-            scaler.relu.eq(self.relu),
-            scaler.c_zero.eq(self.c_zero),
-            out.narrow.eq(scaler.result),
+            out.biased.eq(biased),
             out.raw.eq(register(m, "raw", Mux(floored, 0, biased[:-1]), enable=finishing)),
             out.overflow.eq(register(m, "overflow", wrapped, enable=finishing)),
         ]
@@ -71,7 +56,7 @@ class _Lane(wiring.Component):
 
 
 class OutputStage(wiring.Component):
-    """A `request` gives `data` for that `group` of a row of sums, `output_cycles` − 1 later.
+    """A `request` gives `data` for that `group` of a row of sums, `output_cycles` later.
 
     A group has a column for each lane. `data` holds until the next request's, and has a byte for
     each result if it is requantised. `mode` and `c_zero` must hold while a request is inside.
@@ -109,6 +94,8 @@ class OutputStage(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, design, shell = Module(), self.design, self.design.shell
         m.submodules.lanes = lanes = Grid("output", lambda: _Lane(design), 1, shell.output_lanes)
+        scalers = Grid("output_scalers", lambda: Requantizer(design), 1, shell.output_lanes)
+        m.submodules.scalers = scalers
         mode = {flag: self.mode[flag.bit_length() - 1] for flag in StoreMode}
         scaled, choosing = mode[StoreMode.REQUANTIZE], select_cycles(design.cols // lanes.cols)
         m.d.comb += self.results.fetch.eq(self.request), self.results.word.eq(self.word)
@@ -118,8 +105,8 @@ class OutputStage(wiring.Component):
 
         reading = delay(m, "reading", self.request, choosing, reset=True)
         address = delay(m, "parameter_word", self.parameter_word, choosing)
-        for name, wanted in ("bias", mode[StoreMode.BIAS]), ("scale", scaled):
-            port = getattr(lanes.lane.i, name)
+        for name, grid, wanted in ("bias", lanes, mode[StoreMode.BIAS]), ("scale", scalers, scaled):
+            port = getattr(grid.lane.i, name)
             ram = Ram(
                 len(port), shell.parameter_words(design), shell.read_cycles, one_address=False
             )
@@ -134,19 +121,23 @@ class OutputStage(wiring.Component):
             ]
 
         arriving = delay(m, "arriving", self.request, shell.read_cycles + choosing - 1, reset=True)
-        raw, narrow = Signal(RAW_CYCLES + 1), Signal.like(lanes.scaled_enable, name="scaling")
+        adding = register(m, "adding", arriving, reset=True)
+        finishing = register(m, "finishing", adding & ~scaled, reset=True)
+        finished = register(m, "finished", finishing, reset=True)
         m.d.sync += [
-            raw.eq(Cat(arriving & ~scaled, raw)),
-            narrow.eq(Cat(arriving & scaled, narrow)),
-            self.overflow.eq(raw[-1] & lanes.lane.o.overflow.any()),
+            scalers.enable.eq(Cat(arriving & scaled, scalers.enable)),
+            self.overflow.eq(finished & lanes.lane.o.overflow.any()),
         ]
         m.d.comb += [
             lanes.lane.i.sum.eq(sums),
-            lanes.raw_enable.eq(raw),
-            lanes.scaled_enable.eq(narrow),
+            lanes.enable.eq(Cat(adding, finishing)),
             lanes.has_bias.eq(mode[StoreMode.BIAS]),
             lanes.relu.eq(mode[StoreMode.RELU]),
-            lanes.c_zero.eq(self.c_zero),
-            self.data.eq(Mux(scaled, lanes.lane.o.narrow, lanes.lane.o.raw)),
+            scalers.lane.i.biased.eq(lanes.lane.o.biased),
+            scalers.relu.eq(mode[StoreMode.RELU]),
+            scalers.c_zero.eq(self.c_zero),
         ]
+        fresh = finished | register(m, "scaled", scalers.enable[-1], reset=True)
+        chosen = Mux(scaled, scalers.lane.o.result, lanes.lane.o.raw)
+        m.d.comb += self.data.eq(register(m, "data", chosen, enable=fresh))
         return m

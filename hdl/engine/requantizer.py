@@ -8,6 +8,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..design import Design
+from ..direction import Direction
+from ..hop import Fields, Hop, HopEnds
 from ..integers import INT8
 from ..pipeline import register
 from ..primitives import LIMB_BITS, LimbProduct
@@ -35,22 +37,19 @@ class Requantizer(wiring.Component):
     """
 
     enable: Signal
-    scale: Signal
-    biased: Signal
+    lane: HopEnds
     relu: Signal
     c_zero: Signal
-    result: Signal
 
     def __init__(self, design: Design[EngineShell]) -> None:
         self.design = design
+        given: Fields = {"scale": 32, "biased": signed(design.result.bits + 1)}
         super().__init__(
             {
                 "enable": In(requantize_cycles(design)),
-                "scale": In(32),
-                "biased": In(signed(design.result.bits + 1)),
+                "lane": Out(Hop(Direction.SOUTH, given, {"result": 8})),
                 "relu": In(1),
                 "c_zero": In(signed(8)),
-                "result": Out(8),
             }
         )
 
@@ -59,7 +58,7 @@ class Requantizer(wiring.Component):
         return [register(m, f"{name}{stage}", x, enable=enable) for name, x in values.items()]
 
     def elaborate(self, platform: object) -> Module:
-        m, scale, bits = Module(), self.scale, shift_bits(self.design)
+        m, scale, bits = Module(), self.lane.i.scale, shift_bits(self.design)
         exponent = scale[23:31]
         significand, negative, wanted = self._stage(
             m,
@@ -73,7 +72,7 @@ class Requantizer(wiring.Component):
         biased, factor, shift = self._stage(
             m,
             1,
-            biased=self.biased,
+            biased=self.lane.i.biased,
             factor=Mux(negative, -significand, significand),
             shift=Mux(wanted[-1], 0, Mux(wanted[bits:].any(), -1, wanted))[:bits],
         )
@@ -117,7 +116,7 @@ class Requantizer(wiring.Component):
         (result,) = self._stage(
             m, stage + 3, result=Mux(outside, Mux(below, INT8.min, INT8.max), byte)[:8]
         )
-        m.d.comb += self.result.eq(result)
+        m.d.comb += self.lane.o.result.eq(result)
         return m
 
     def _multiply(self, m: Module, biased: Value, factor: Value) -> Value:

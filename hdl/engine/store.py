@@ -162,14 +162,13 @@ class Store(wiring.Component):
         )
         arrived = register(m, "arrived", Mux(scaled, longer, raw), reset=True)
         piece: Any = pieces.piece.shape()(arrived[: pieces.piece.shape().size])
-        source = register(m, "source", results)
-        placed, mask = place(m, source, piece, max(shell.bus_bytes, row_bytes(design, "a")))
+        placed, mask = place(m, results, piece, max(shell.bus_bytes, row_bytes(design, "a")))
 
         target = Signal.like(first_target, name="target", reset_less=True)
         moves_on = register(m, "moves_on", piece.ends_target, enable=piece.valid)
         with m.If(piece.valid):
             m.d.sync += target.eq(Mux(piece.first, arrived[-len(target) :], target + moves_on))
-        cycles = rotate_cycles(len(source) // 8)
+        cycles = rotate_cycles(len(results) // 8)
         late_target = delay(m, "target", target, cycles - 1)
         valid = delay(m, "placed", piece.valid, cycles, reset=True)
         ends, last = (delay(m, x, piece[x], cycles) for x in ("ends_target", "last"))

@@ -104,6 +104,11 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
     def any(self, flags: Value) -> Value:
         return self.icmp_unsigned("!=", flags, flags.type(0))
 
+    def any_in(self, vector: Value) -> Value:
+        """Whether any element of a vector is not zero."""
+        flags = self.icmp_unsigned("!=", vector, vector.type(None))
+        return self.any(self.bitcast(flags, ir.IntType(vector.type.count)))
+
     def least(self, one: Value, other: Value) -> Value:
         return self.select(self.icmp_signed("<", one, other), one, other)
 

@@ -50,6 +50,8 @@ class Step:
                 code.copy(code.address(bus), code.address(port), port.row_bytes)
         with self.evaluate.only_if(code.any(code.get(code.counter(RECORD_CURSOR)))):
             self._record(top, grids)
+        # A vector load stalls if it follows narrow stores closely, so the grids come in between.
+        control.prepare()
         for grid_code in grids.values():
             self._clock(grid_code)
         control.clock()

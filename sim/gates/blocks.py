@@ -18,8 +18,8 @@ from .prices import Electrics, Prices
 from .synthesis import Synthesised, synthesise
 from .waves import Waves
 
-# These skip Yosys: the scalar logic, and the output stage with its 58-bit multiplier per column.
-_MAPPED_DIRECTLY = {CONTROL, "output"}
+# These skip Yosys: the scalar logic, and the output stage with its 58-bit multiplier per lane.
+_MAPPED_DIRECTLY = {CONTROL, "output", "output_scalers"}
 
 
 class Level(StrEnum):
@@ -40,7 +40,7 @@ class Level(StrEnum):
 def level_of_block(name: str) -> Level:
     if name.endswith(("_skew", "_intake")):
         return Level.HOPS
-    if name == "output" or name.endswith("_sums"):
+    if name.startswith("output"):
         return Level.OUTPUT_STAGE
     if name in ("accumulators", "deskew"):
         return Level.ACCUMULATORS

@@ -50,9 +50,12 @@ class Word:
 
 @dataclass(frozen=True)
 class Register:
+    """`path` names the submodule that it belongs to."""
+
     word: Word
     next: Word
     init: int
+    path: tuple[str, ...] = ()
 
     @property
     def enables(self) -> tuple[Word, ...]:

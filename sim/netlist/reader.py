@@ -176,7 +176,9 @@ class ModuleReader:
         init = int(next(inits, "0"), 2)
         self.lifter.declare(bits, word)
         self.connections.append(
-            lambda: self.module.registers.update({name: Register(word, following(word), init)})
+            lambda: self.module.registers.update(
+                {name: Register(word, following(word), init, cell.path)}
+            )
         )
 
     def _name_logic(self) -> None:

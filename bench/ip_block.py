@@ -1,0 +1,75 @@
+"""The exported engine's Fmax on an ECP5-25F of speed grade 6, with a register on every port.
+
+The chip has too few pins for AXI, so the inputs come from a shift register, and the outputs are
+folded into another. The arguments are the rows to build. With none, it builds them all.
+"""
+
+import argparse
+import json
+import re
+import shutil
+from pathlib import Path
+
+from systolic.boards import tools
+from systolic.boards.catalog import BOARDS
+from systolic.export.files import export_verilog
+
+FOLDER = Path("build/bench").resolve()
+BOARD = BOARDS["ulx3s-25f"]
+# The options of `systolic verilog`, and the clock to ask for, in MHz.
+DESIGNS = {
+    "primitives": ({"board": BOARD.name, "size": "16x8"}, 177),
+    "portable": ({"size": "16x8", "dataflow": "ws", "multiplier": "lut", "bandwidth": 4}, 110),
+}
+
+
+def harness(verilog: str, top: str) -> str:
+    header = verilog.partition(f"module {top} ")[2].partition(");\n")[0]
+    ports = re.findall(r"(input|output)\s+(?:wire|reg)?\s*(?:\[(\d+):0\])?\s*(\w+)", header)
+    ends, pins = {"input": 0, "output": 0}, [".clk(clk)"]
+    for way, high, name in (port for port in ports if port[2] != "clk"):
+        start, ends[way] = ends[way], ends[way] + int(high or 0) + 1
+        pins.append(f".{name}({way}s[{ends[way] - 1}:{start}])")
+    return f"""module top (input clk, input serial_in, output serial_out);
+  reg [{ends["input"] - 1}:0] chain, inputs;
+  wire [{ends["output"] - 1}:0] outputs;
+  reg [{ends["output"] - 1}:0] caught, folded;
+  always @(posedge clk) begin
+    chain <= {{chain, serial_in}};
+    inputs <= inputs ^ chain;
+    caught <= outputs;
+    folded <= folded << 1 ^ caught;
+  end
+  assign serial_out = folded[{ends["output"] - 1}];
+  {top} engine ({", ".join(pins)});
+endmodule
+"""
+
+
+def routed(name: str, seed: int) -> str:
+    (options, mhz), folder = DESIGNS[name], FOLDER / f"ip-{name}"
+    shutil.rmtree(folder, ignore_errors=True)
+    exported = export_verilog(folder, **options)
+    verilog = (folder / "systolic.v").read_text()
+    (folder / "top.v").write_text(harness(verilog, exported["top"]))
+    synthesis = f"synth_ecp5 {BOARD.family.synthesis_options} -top top -json top.json"
+    placement = (
+        f"nextpnr-ecp5 --25k --package CABGA381 --speed 6 --json top.json --freq {mhz} --seed {seed} "
+        f"--log {tools.PLACER_LOG} {tools.timing_options(BOARD.family)} {BOARD.family.placer_options}"
+    )
+    for command in ["yosys", "-p", synthesis, "systolic.v", "top.v"], placement.split():
+        if not tools.run_tool(folder, command):
+            raise SystemExit(f"{command[0]} failed: see {folder / tools.OUTPUT}")
+    used = ", ".join(f"{x.used:,}" for x in tools.usage(folder, BOARD.family).values())
+    fmax_mhz = tools.fmax_hz(folder, BOARD.family) / 1e6
+    return f"| {name} | `{json.dumps(options)}` | {fmax_mhz:.1f} | {used} |"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("designs", nargs="*")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    print("| Export | Options | Fmax, MHz | LUTs, FFs, block RAMs, DSPs |\n|---|---|---|---|")
+    for design in arguments.designs or DESIGNS:
+        print(routed(design, arguments.seed), flush=True)

@@ -101,7 +101,9 @@ class OutputStationaryCell(wiring.Component):
 
         below, above = self.result.i, self.result.o
         moves = done | below.valid | above.valid if saving else None
-        sum_valid = register(m, "sum_valid", valid)
+        # Only a valid sum moves on if `saving`, and an engine's last steps of K may be empty.
+        held = valid | first if saving and self.design.is_engine else None
+        sum_valid = register(m, "sum_valid", valid, enable=held)
         result = register(m, "result_value", Mux(done, total, below.value), enable=moves)
         m.d.comb += above.value.eq(result)
         m.d.comb += above.valid.eq(register(m, "result_valid", Mux(done, sum_valid, below.valid)))

@@ -15,7 +15,7 @@ from .sequencer import program_port
 
 _SLAVE_ERROR = 0b10
 # A read chooses among this many registers in its first cycle.
-_READ_GROUP = 8
+_READ_GROUP = 4
 
 
 class Control(wiring.Component):
@@ -67,7 +67,7 @@ class Control(wiring.Component):
                 )
             return value
 
-        key = design_key(design)
+        key, is_nonzero = design_key(design), register(m, "is_nonzero", data.any())
         values = {"status": self.busy, "design": Const(key), "interrupt": setting("interrupt", 1)}
         for buffer, port in zip(Buffer, self.buffers, strict=True):
             name = buffer.name.lower()
@@ -78,14 +78,14 @@ class Control(wiring.Component):
             else:
                 high, enable = Const(0), written[f"{name}_address_high"]
                 m.d.comb += port.cut.eq(
-                    register(m, f"{name}_cut", data.any(), enable=enable, reset=True)
+                    register(m, f"{name}_cut", is_nonzero, enable=enable, reset=True)
                 )
             m.d.comb += port.address.eq(Cat(low, high)), port.size.eq(size)
         for name in "done", *counters(design):
             values[name] = total = Signal(32, name=name)
             count = register(m, f"{name}_count", getattr(self.counts, name), reset=True)
             with m.If(written[name] | count.any()):
-                m.d.sync += total.eq(Mux(written[name], 0, total) + count)
+                m.d.sync += total.eq(Mux(written[name], 0, total + count))
             probe(m, name, count)
         self._write_program(m, data, written)
 
@@ -102,7 +102,7 @@ class Control(wiring.Component):
         self._answer_read(m, values)
         return m
 
-    def _take_write(self, m: Module) -> tuple[Signal, Signal, dict[str, Signal], Signal]:
+    def _take_write(self, m: Module) -> tuple[Signal, Signal, dict[str, Signal], Value]:
         """Returns a write's data and strobes, a pulse for each register, and one if it is refused.
 
         Its answer comes only when `busy` has followed a write to `start`.
@@ -125,7 +125,8 @@ class Control(wiring.Component):
                 locked.append(is_meant)
                 is_meant &= ~self.busy
             written[name] = register(m, f"{name}_written", phases[1] & is_meant, reset=True)
-        refused = register(m, "refused", phases[1] & self.busy & Cat(locked).any(), reset=True)
+        is_locked = register(m, "is_locked", Cat(locked).any(), enable=phases[1])
+        refused = register(m, "refusing", phases[1] & self.busy, reset=True) & is_locked
         m.d.sync += (
             phases.eq(Cat(offered, phases)),
             bus.bvalid.eq(phases[-1] | bus.bvalid & ~bus.bready),

@@ -109,12 +109,17 @@ def loop_levels(design: Design[EngineShell]) -> int:
     return CONTROL_FIELDS["loops"] if design.shell.has_main_memory else 2 - design.weight_stationary
 
 
+def decode_cycles(design: Design[EngineShell]) -> int:
+    """A design whose RAMs are pipelined for a fast clock also gives decoding a cycle of its own."""
+    return int(design.shell.read_cycles > 1)
+
+
 def control_cycles(design: Design[EngineShell]) -> int:
     """The least that `LOOP`, `NEXT`, `RUN` and `SIGNAL` take. `WAIT` takes one more.
 
     Any other word, and any word that is skipped, takes one cycle.
     """
-    return design.shell.read_cycles + 2
+    return design.shell.read_cycles + decode_cycles(design) + 2
 
 
 @lru_cache(maxsize=64)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -69,24 +69,15 @@ class Load(wiring.Component):
         m, shell, axi, given = Module(), self.design.shell, self._axi, self.instruction
         sizes, bursts = word_bytes(self.design), Bursts(shell, axi, "ar")
         m.submodules.rows = rows = Rows(shell, bursts, len(given.pitch))
-        for name in "stride", "pitch", "last_row", "last_byte", "valid", "marks":
+        for name in "stride", "pitch", "last_row", "last_byte":
             m.d.comb += getattr(rows.instruction, name).eq(getattr(given, name))
-        with m.Switch(given.buffer):
-            for buffer, declared in zip(LOADED, self.buffers, strict=True):
-                with m.Case(buffer):
-                    for name in "offset", "word":
-                        pointer = getattr(given, f"{buffer.name.lower()}_{name}")
-                        m.d.comb += getattr(rows.instruction, name).eq(pointer)
-                    for name in rows.buffer.signature.members:
-                        m.d.comb += getattr(rows.buffer, name).eq(getattr(declared, name))
+        self._choose_buffer(m, rows)
 
         tag = data.StructLayout({x: rows.row.shape()[x].shape for x in ("word", "kind", "marks")})
         pieces = Pieces(max(shell.bus_bytes, *sizes.values()), tag, shell.rows_in_flight)
         m.submodules.pieces, row, entry = pieces, rows.row, pieces.entering
         table = Cat(Const(sizes[buffer], len(entry.target_bytes)) for buffer in LOADED)
         m.d.comb += [
-            given.ready.eq(rows.instruction.ready),
-            rows.instruction.kind.eq(given.buffer),
             rows.halt.eq(self.halt),
             rows.room.eq(pieces.room),
             pieces.push.eq(rows.push),
@@ -105,6 +96,28 @@ class Load(wiring.Component):
         m.d.sync += self.idle.eq(rows.idle & bursts.idle & pieces.idle & ~given.valid)
         self._write(m, pieces, register(m, "beat", axi.rdata, enable=axi.rvalid))
         return m
+
+    def _choose_buffer(self, m: Module, rows: Rows) -> None:
+        """Give `rows` the instruction a cycle late, with the pointers and limits of its buffer."""
+        given, names = self.instruction, [buffer.name.lower() for buffer in LOADED]
+        choices = [
+            (getattr(rows.instruction, x), [getattr(given, f"{name}_{x}") for name in names])
+            for x in ("offset", "word")
+        ]
+        choices += [
+            (getattr(rows.buffer, x), [getattr(buffer, x) for buffer in self.buffers])
+            for x in rows.buffer.signature.members
+        ]
+        for port, values in choices:
+            chosen = Array(values)[given.buffer]
+            m.d.comb += port.eq(register(m, f"chosen_{port.name}", chosen, enable=given.valid))
+        offered = rows.instruction.valid
+        m.d.sync += offered.eq(given.valid & ~(offered & rows.instruction.ready))
+        m.d.comb += [
+            rows.instruction.kind.eq(given.buffer),
+            given.ready.eq(rows.instruction.ready & (offered | ~given.valid)),
+            rows.instruction.marks.eq(Mux(offered | ~given.valid, given.marks, 0)),
+        ]
 
     def _write(self, m: Module, pieces: Pieces, beat: Value) -> None:
         design, piece, write, parameters = self.design, pieces.piece, self.write, self.parameters

@@ -5,6 +5,7 @@ each cycle: the bytes that a source chunk and a target chunk have in common. So 
 and a row takes a cycle for each place at which a chunk of either kind ends.
 """
 
+from types import SimpleNamespace
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
@@ -21,13 +22,16 @@ from .instructions import ROW_BITS
 from .latencies import rotate_cycles
 from .queue import Queue
 
+# The rows that can still come after `room` falls: those in the registers on either side of it.
+_MARGIN_ROWS = 6
+
 
 class Pieces(wiring.Component):
     """Queues up to `depth` rows, and cuts them into pieces, one on each cycle that is `allowed`.
 
     A row starts `source_start` bytes into a chunk of `source_bytes`, and likewise for its target.
     One of the two starts must be 0. An entry that is not a `row` only carries its `tag`. The first
-    piece can `go` three cycles after its row is pushed.
+    piece can `go` four cycles after its row is pushed.
 
     `piece` describes it a cycle later. Byte i of the source goes to byte i + `shift` of the target,
     up to but not including byte `end`. `passed` is high on the first cycle of each entry's `tag`.
@@ -45,8 +49,8 @@ class Pieces(wiring.Component):
     tag: Any
     idle: Signal
 
-    def __init__(self, most_bytes: int, tag: data.Layout, depth: int, margin: int = 2) -> None:
-        self._size, self._depth, self._margin = most_bytes.bit_length(), depth, margin
+    def __init__(self, most_bytes: int, tag: data.Layout, depth: int) -> None:
+        self._size, self._depth = most_bytes.bit_length(), depth
         sizes = "source_start", "source_bytes", "target_start", "target_bytes"
         entry = {"row": 1, "last_byte": ROW_BITS, **dict.fromkeys(sizes, self._size), "tag": tag}
         flags = "valid", "first", "last", "new_source", "ends_target"
@@ -62,52 +66,64 @@ class Pieces(wiring.Component):
             }
         )
 
-    def elaborate(self, platform: object) -> Module:
-        m, given, size = Module(), self.entering, self._size
-        # `*_left` is the offset of the row's last byte from the end of the chunk, and so is negative
-        # in the last chunk. `gap` is how far the target's end is past the source's.
-        left, near = signed(ROW_BITS + 2), signed(size + 1)
-        sizes = {"source_bytes": size, "target_bytes": size}
-        lefts = {"source_left": left, "target_left": left, "gap": near}
-        layout = data.StructLayout({"row": 1, **sizes, **lefts, "tag": self.tag.shape()})
-        m.submodules.queue = queue = Queue(layout, self._depth, self._margin)
-        source_room, target_room = (
-            named(m, f"{x}_room", given[f"{x}_bytes"] - given[f"{x}_start"])
-            for x in ("source", "target")
-        )
-        prepared = {name: given[name] for name in ("row", "tag", *sizes)} | {
-            "source_left": given.last_byte - source_room,
-            "target_left": given.last_byte - target_room,
-            "gap": target_room - source_room,
+    def _queue(self, m: Module) -> tuple[Queue, Value]:
+        """Work out each row's first state on its way into the queue. Also returns if one is."""
+        given, left, near = self.entering, signed(ROW_BITS + 2), signed(self._size + 2)
+        first = {name: given[name] for name in ("row", "tag", "source_bytes", "target_bytes")}
+        rooms = {x: given[f"{x}_bytes"] - given[f"{x}_start"] for x in ("source", "target")}
+        values = first | rooms | {"last_byte": given.last_byte}
+        early = {
+            x: register(m, f"early_{x}", value, enable=self.push) for x, value in values.items()
         }
-        for name, value in prepared.items():
-            entering = queue.entering[name]
-            m.d.comb += entering.eq(register(m, f"new_{name}", value, enable=self.push))
-        m.d.comb += queue.push.eq(register(m, "pushed", self.push, reset=True))
+        pushed = register(m, "pushed", self.push, reset=True)
+        # `*_left` is the offset of the row's last byte from the end of the chunk, and so is
+        # negative in the last chunk. `gap` is how far the target's end is past the source's. The
+        # sign of `below`, which is one less, spares a comparison between two pieces.
+        state = {
+            "source_left": (early["last_byte"] - early["source"], left),
+            "target_left": (early["last_byte"] - early["target"], left),
+            "gap": (early["target"] - early["source"], near),
+            "below": (early["target"] + ~early["source"], near),
+            "fresh_gap": (early["target_bytes"] - early["source_bytes"], near),
+            "fresh_below": (
+                early["target_bytes"] + ~Cat(early["source_bytes"], 0).as_signed(),
+                near,
+            ),
+        } | {name: (early[name], given.shape()[name].shape) for name in first}
+        layout = data.StructLayout({name: shape for name, (_, shape) in state.items()})
+        m.submodules.queue = queue = Queue(layout, self._depth, margin=_MARGIN_ROWS)
+        entering: Any = Signal(layout, name="new", reset_less=True)
+        with m.If(pushed):
+            m.d.sync += [entering[name].eq(value) for name, (value, _) in state.items()]
+        m.d.comb += queue.entering.eq(entering), self.room.eq(queue.room)
+        m.d.comb += queue.push.eq(register(m, "queueing", pushed, reset=True))
+        return queue, pushed | queue.push
 
-        now: Any = Signal(layout, name="now", reset_less=True)
-        # The sign of `gap` − 1 is kept too, so that no comparison lies between two pieces.
-        below = Signal(signed(size + 2), reset_less=True)
-        ends_source, ends_target = ~now.gap[-1], below[-1]
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        queue, is_entering = self._queue(m)
+        now = SimpleNamespace(
+            **{
+                name: Signal(field.shape, name=name, reset_less=True)
+                for name, field in queue.oldest.shape()
+            }
+        )
+        ends_source, ends_target = ~now.gap[-1], now.below[-1]
         is_last = named(m, "is_last", now.source_left[-1] & now.target_left[-1])
         reloading = named(m, "reloading", ~self.active | self.allowed & is_last)
         m.d.comb += [
-            self.room.eq(queue.room),
             self.go.eq(self.active & self.allowed),
             self.ends_source.eq(ends_source | is_last),
             queue.pop.eq(reloading & queue.valid),
             self.tag.eq(now.tag),
         ]
-        both = register(
-            m, "both", queue.oldest.target_bytes - queue.oldest.source_bytes, enable=reloading
-        )
-        change = Mux(ends_source, Mux(ends_target, both, -now.source_bytes), now.target_bytes)
         with m.If(reloading):
             m.d.sync += self.active.eq(queue.valid & queue.oldest.row)
-            with m.If(queue.valid):
-                m.d.sync += now.eq(queue.oldest), below.eq(queue.oldest.gap - 1)
+            m.d.sync += [held.eq(queue.oldest[name]) for name, held in vars(now).items()]
         with m.Elif(self.allowed):
-            m.d.sync += now.gap.eq(now.gap + change), below.eq(below + change)
+            for held, fresh in (now.gap, now.fresh_gap), (now.below, now.fresh_below):
+                ahead = Mux(ends_target, fresh, held - now.source_bytes)
+                m.d.sync += held.eq(Mux(ends_source, ahead, held + now.target_bytes))
             with m.If(ends_source):
                 m.d.sync += now.source_left.eq(now.source_left - now.source_bytes)
             with m.If(ends_target):
@@ -116,20 +132,22 @@ class Pieces(wiring.Component):
 
         is_first = register(m, "is_first", reloading, enable=reloading | self.allowed)
         is_new = register(m, "is_new", reloading | ends_source, enable=reloading | self.allowed)
-        short = Mux(is_last, ~now.target_left, Mux(ends_target, 0, now.gap))[:size]
+        within = Mux(ends_target, now.target_bytes, now.target_bytes - now.gap)
         described: dict[str, ValueLike] = {
-            "shift": both - now.gap,
-            "end": now.target_bytes - short,
+            "shift": now.fresh_gap - now.gap,
+            "end": Mux(is_last, now.target_bytes - ~now.target_left[: self._size], within),
             "first": is_first,
             "last": is_last,
             "new_source": is_new,
             "ends_target": ends_target | is_last,
         }
         for name, value in described.items():
-            m.d.comb += self.piece[name].eq(register(m, f"piece_{name}", value, enable=self.active))
+            shape = self.piece[name].shape()
+            held = register(m, f"piece_{name}", value, shape=shape, enable=self.active)
+            m.d.comb += self.piece[name].eq(held)
         m.d.comb += [
             self.piece.valid.eq(register(m, "piece_valid", self.go, reset=True)),
-            self.idle.eq(~queue.push & ~queue.valid & ~self.active & ~self.passed),
+            self.idle.eq(~is_entering & ~queue.valid & ~self.active & ~self.passed),
         ]
         return m
 

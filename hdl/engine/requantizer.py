@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..design import Design
 from ..direction import Direction
 from ..hop import Fields, Hop, HopEnds
-from ..integers import INT8
+from ..integers import INT8, ceil_div
 from ..pipeline import register
 from ..primitives import LIMB_BITS, LimbProduct
 from ..shells import EngineShell
@@ -27,6 +27,11 @@ def _limbs(value: Value) -> Iterator[tuple[int, Value]]:
     for low in range(0, len(value) - 1, LIMB_BITS - 1):
         is_highest = low + LIMB_BITS >= len(value)
         yield low, value[low:].as_signed() if is_highest else value[low:][: LIMB_BITS - 1]
+
+
+def _any_by_byte(bits: Value) -> Value:
+    """The first half of a wide OR, which would not fit in one cycle."""
+    return Cat(bits[low : low + 8].any() for low in range(0, len(bits), 8))
 
 
 class Requantizer(wiring.Component):
@@ -86,20 +91,23 @@ class Requantizer(wiring.Component):
             width, by = _KEPT_BITS + (1 << bit), 1 << bit
             shifted = Mux(shift[bit], value.shift_right(by), value)
             kept = shifted[:width].as_signed() if len(shifted) > width else shifted
+            excess = shifted[width - 1 :]
             value, negative, inexact, large, shift = self._stage(
                 m,
                 stage,
                 value=kept,
                 negative=negative,
-                inexact=inexact | shift[bit] & value[:by].any(),
-                large=large
-                | (shifted[width - 1 :] ^ negative.as_signed())[: len(shifted[width - 1 :])].any(),
+                inexact=Cat(
+                    inexact.any(),
+                    _any_by_byte(value[:by]) & shift[bit].replicate(ceil_div(len(value[:by]), 8)),
+                ),
+                large=Cat(large.any(), _any_by_byte(excess ^ negative.replicate(len(excess)))),
                 shift=shift[: max(bit, 1)],
             )
             stage += 1
 
-        floored = negative & self.relu
-        up = value[0] & (inexact | value[1]) & ~floored
+        floored, large = negative & self.relu, large.any()
+        up = value[0] & (inexact.any() | value[1]) & ~floored
         quotient = Mux(floored, 0, value[1:].as_signed())
         quotient, up, large, negative = self._stage(
             m, stage, quotient=quotient, up=up, large=large & ~floored, negative=negative

@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..pipeline import Bundle, named, probe, register
+from ..pipeline import Bundle, any_of, named, probe, register
 from ..shells import EngineShell, burst_bytes
 from .instructions import ROW_BITS, Unit
 from .queue import SHALLOW, Queue
@@ -24,12 +24,13 @@ def buffer_port(shell: EngineShell) -> wiring.Signature:
 class Bursts(wiring.Component):
     """Cuts each row into bursts, one a cycle, and queues them for AXI's address `channel`.
 
-    A row is taken when `valid` and `ready` are high, and is on the bus four cycles later. `reach` is
+    A row is taken when `valid` and `ready` are high, and is on the bus four cycles later. `ready` falls a cycle after `room` does. `reach` is
     the offset of its last byte from the start of its page. A burst within one beat is no wider
     than it needs, so that a wide bus does not fetch a row's neighbours. `issued` pulses for each
     burst as it is queued, and `size_bytes` counts its beats as the bus takes it.
     """
 
+    room: Signal
     valid: Signal
     ready: Signal
     address: Signal
@@ -42,7 +43,7 @@ class Bursts(wiring.Component):
         self._shell, self._axi, self._channel = shell, axi, channel
         row = {"valid": In(1), "address": In(shell.address_bits), "reach": In(ROW_BITS + 1)}
         status = {"ready": Out(1), "issued": Out(1), "size_bytes": Out(13), "idle": Out(1)}
-        super().__init__(row | status)
+        super().__init__({"room": In(1)} | row | status)
 
     def _port(self, name: str) -> Signal:
         return getattr(self._axi, self._channel + name)
@@ -52,21 +53,23 @@ class Bursts(wiring.Component):
         beat_bits = self._shell.bus_bytes.bit_length() - 1
         page_bits = burst_bytes(self._shell.bus_bytes).bit_length() - 1
         layout = data.StructLayout({name: len(port(name)) for name in ("addr", "len", "size")})
-        m.submodules.queue = queue = Queue(layout, SHALLOW, margin=2)
+        m.submodules.queue = queue = Queue(layout, SHALLOW, margin=3)
+        room = register(m, "room", queue.room & self.room, reset=True)
 
         active, address = Signal(), Signal.like(self.address, name="first", reset_less=True)
         # The pages after this one, less one.
         pages = Signal(signed(len(self.reach) - page_bits + 1), init=-1)
         is_final = pages[-1]
-        m.d.comb += self.ready.eq(queue.room & is_final)
+        m.d.comb += self.ready.eq(room & is_final)
         end = register(m, "end", self.reach[:page_bits], enable=self.ready)
-        with m.If(queue.room):
+        with m.If(room):
             following = (address[page_bits:] + 1).shift_left(page_bits)
-            more = Mux(is_final, Mux(self.valid, self.reach[page_bits:], 0), pages)
-            m.d.sync += address.eq(Mux(is_final, self.address, following)), pages.eq(more - 1)
+            more = Mux(self.valid, self.reach[page_bits:] - 1, -1)
+            m.d.sync += address.eq(Mux(is_final, self.address, following))
+            m.d.sync += pages.eq(Mux(is_final, more, pages - 1))
             m.d.sync += active.eq(self.valid | ~is_final)
 
-        cut = register(m, "cut", active & queue.room, reset=True)
+        cut = register(m, "cut", active & room, reset=True)
         first = register(m, "burst_first", address, enable=active)
         last = register(m, "burst_last", Mux(is_final, end, -1)[:page_bits], enable=active)
         spread, size = named(m, "spread", first[:page_bits] ^ last), Signal.like(port("size"))
@@ -139,9 +142,9 @@ class Rows(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, given, buffer = Module(), self.instruction, self.buffer
         m.submodules.bursts = bursts = self._bursts
-        advance = named(m, "advance", bursts.ready & self.room)
+        advance = bursts.ready
         free, preparing, walking = Signal(init=1), Signal(3), Signal()
-        m.d.comb += given.ready.eq(free & advance)
+        m.d.comb += given.ready.eq(free & advance), bursts.room.eq(self.room)
         names = "stride", "pitch", "last_byte", "kind", "on_chip"
         held = {name: register(m, name, getattr(given, name), enable=free) for name in names}
 
@@ -153,46 +156,47 @@ class Rows(wiring.Component):
         left = Signal(signed(ROW_BITS + 1), reset_less=True)
         stepping = named(m, "stepping", walking & advance)
         with m.If(~walking):
-            m.d.sync += step.eq(
-                Mux(free, given.offset, Mux(preparing[0], held["last_byte"], held["stride"]))
-            )
+            steps = [given.offset, held["last_byte"], Const(1), held["stride"]]
+            m.d.sync += step.eq(any_of(Cat(free, preparing), steps))
         with m.If(free | preparing[0] | stepping):
             m.d.sync += address.eq(Mux(free, buffer.address, address + step))
         with m.If(~walking | advance):
-            m.d.sync += spare.eq(Mux(free, buffer.size, spare - Mux(preparing[2], 1, step)))
+            m.d.sync += spare.eq(Mux(free, buffer.size, spare - step))
         with m.If(free | stepping):
             m.d.sync += word.eq(Mux(free, given.word, word + held["pitch"]))
             m.d.sync += left.eq(Mux(free, given.last_row, left) - 1)
         end = register(m, "end", address + spare[:32], enable=preparing[0])
         is_cut = register(m, "is_cut", buffer.cut, enable=free)
-        wraps = register(m, "wraps", end[-1] | is_cut)
+        wraps = register(m, "wraps", (end[-1] | is_cut) & ~held["on_chip"])
 
-        outside = named(m, "outside", (spare[-1] | wraps) & ~held["on_chip"])
-        ending = named(m, "ending", stepping & (left[-1] | outside | self.halt))
+        outside = named(m, "outside", spare[-1] & ~held["on_chip"] | wraps)
+        # A fault ends the walk a little later, and no row leaves in between.
+        stopping = register(m, "stopping", self.halt | self.fault)
+        ending = named(m, "ending", stepping & (left[-1] | stopping))
+        failed = Signal()
         taken = named(m, "taken", given.valid & given.ready)
         m.d.sync += [
             free.eq(free & ~taken | ending),
             preparing.eq(Cat(taken, preparing)),
             walking.eq(preparing[-1] | walking & ~ending),
-            self.fault.eq(walking & outside),
+            failed.eq(walking & (failed | outside)),
         ]
 
         def staged(name: str, value: Value, *, reset: bool = False) -> Signal:
             return register(m, f"row_{name}", value, enable=advance, reset=reset)
 
-        start, row = address[: len(self.row.start)], self.row
+        start, row, is_row = address[: len(self.row.start)], self.row, walking & ~outside & ~failed
         m.d.comb += [
-            row.valid.eq(staged("valid", walking & ~outside, reset=True)),
+            row.valid.eq(staged("valid", is_row, reset=True)),
             row.marks.eq(staged("marks", Mux(free, given.marks, 0), reset=True)),
-            bursts.valid.eq(
-                row.valid & self.room & ~(on_chip := staged("on_chip", held["on_chip"]))
-            ),
+            bursts.valid.eq(staged("bursts", is_row & ~held["on_chip"], reset=True)),
             bursts.address.eq(staged("address", address)),
             bursts.reach.eq(staged("reach", start + held["last_byte"])),
-            row.start.eq(Mux(on_chip, 0, bursts.address)),
+            row.start.eq(bursts.address),
             row.last_byte.eq(staged("last_byte", held["last_byte"])),
             row.word.eq(staged("word", word)),
             row.kind.eq(staged("kind", held["kind"])),
+            self.fault.eq(failed),
             self.push.eq(advance & (row.valid | row.marks.any())),
             self.idle.eq(free & ~row.valid & ~row.marks.any()),
         ]

@@ -1,5 +1,6 @@
 """The sequencer, which runs one unit's program."""
 
+from collections.abc import Callable
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
@@ -7,7 +8,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..design import Design
-from ..pipeline import Bundle, add, named, register
+from ..pipeline import Bundle, add, delay, named, register
 from ..primitives import Ram
 from ..shells import EngineShell
 from .instructions import (
@@ -17,6 +18,7 @@ from .instructions import (
     Op,
     Unit,
     count_bits,
+    decode_cycles,
     fields,
     loop_levels,
     value_bits,
@@ -24,6 +26,7 @@ from .instructions import (
 
 _SIGNAL_COUNT_BITS = 12
 _CONTROL_OPS = Op.END, Op.LOOP, Op.NEXT, Op.RUN, Op.WAIT, Op.SIGNAL
+_Coming = Callable[[str, Value], Value]
 
 
 def word_layout(design: Design[EngineShell]) -> data.StructLayout:
@@ -97,38 +100,49 @@ class Sequencer(wiring.Component):
         word, arriving = self._fetch(m, stopped)
         lasts = Cat(count[-1] for count in self.counts)
         unmet = word.loops & ~(Mux(word.last, lasts, self._firsts) & self.opened)
-        executes = named(m, "executes", arriving & ~stopped & (unmet == 0))
-        self._ops = {op: Signal(name=f"is_{op.name.lower()}") for op in Op}
-        for op, flag in self._ops.items():
-            stays = flag & ~done & self.running if op in _CONTROL_OPS[3:] else 0
-            m.d.sync += flag.eq(executes & (word.op == op) | stays)
-        value = register(m, "value", word.value, enable=~stopped)
-        index = register(m, "index", word.index, enable=~stopped)
+        holds = self._decoded(m, "holds", unmet == 0)
+        executes = named(m, "executes", arriving & ~stopped & holds)
 
-        self._update_fields(m, word, value)
+        def coming(name: str, is_meant: Value) -> Value:
+            """Whether the word that executes on the next cycle is of this kind."""
+            return executes & self._decoded(m, name, is_meant)
+
+        self._ops = {op: Signal(name=f"is_{op.name.lower()}") for op in (Op.COUNT, *_CONTROL_OPS)}
+        for op, flag in self._ops.items():
+            stays = flag & ~done & self.running if op in (Op.RUN, Op.WAIT, Op.SIGNAL) else 0
+            m.d.sync += flag.eq(coming(op.name.lower(), word.op == op) | stays)
+        coming_value = self._decoded(m, "value", word.value)
+        value = register(m, "value", coming_value, enable=~stopped)
+        index = register(m, "index", self._decoded(m, "index", word.index), enable=~stopped)
+
+        self._update_fields(m, word, coming, value)
         nests = self._loop(m, value)
-        passed = self._synchronise(m, value, index)
+        passed = self._synchronise(m, word, coming, coming_value, index)
         ops = self._ops
         m.d.comb += [
             instruction.valid.eq(ops[Op.RUN]),
             instruction.buffer.eq(index),
             done.eq(ops[Op.LOOP] | ops[Op.NEXT] | ops[Op.RUN] & instruction.ready | passed),
         ]
-        is_control = Cat(word.op == op for op in _CONTROL_OPS).any()
+        is_control = coming("control", Cat(word.op == op for op in _CONTROL_OPS).any())
         going = self.start | self.running & ~ops[Op.END] & ~self.fault & ~self.halt
-        is_bad = register(m, "is_bad", executes & ~self._exists(word), reset=True)
+        is_bad = register(m, "is_bad", coming("bad", ~self._exists(word)), reset=True)
         m.d.sync += [
             self.running.eq(going),
-            stopped.eq(~going | ~self.start & Mux(stopped, ~done, executes & is_control)),
+            stopped.eq(~going | ~self.start & Mux(stopped, ~done, is_control)),
             self.fault.eq(self.running & (is_bad | ~nests | self.following[-1] & ~stopped)),
         ]
         return m
+
+    def _decoded(self, m: Module, name: str, value: Value) -> Value:
+        return delay(m, f"decoded_{name}", value, decode_cycles(self.design))
 
     def _fetch(self, m: Module, stopped: Signal) -> tuple[Any, Value]:
         """Fetch words from `following` on, unless `stopped`. Returns the word, and if it is valid."""
         layout, cycles = word_layout(self.design), self.design.shell.read_cycles
         m.submodules.program = ram = Ram(layout.size, PROGRAM_WORDS, cycles, one_address=False)
-        address, valid = Signal(range(PROGRAM_WORDS), reset_less=True), Signal(cycles)
+        address = Signal(range(PROGRAM_WORDS), reset_less=True)
+        valid = Signal(cycles + decode_cycles(self.design))
         m.d.comb += [
             ram.write.eq(self.program.write[self.unit]),
             ram.write_address.eq(self.program.address),
@@ -159,23 +173,27 @@ class Sequencer(wiring.Component):
             for op, known in indexes.items()
         ).any()
 
-    def _update_fields(self, m: Module, word: Any, value: Value) -> None:
-        ops = self._ops
+    def _update_fields(self, m: Module, word: Any, coming: _Coming, value: Value) -> None:
         for index, (name, field) in enumerate(self._fields.items()):
             held = Signal(field.bits, name=name, reset_less=True)
-            chosen = register(m, f"{name}_chosen", word.index == index)
-            following, changes = value, ops[Op.SET]
-            if field.moves:
-                following = (held & ~ops[Op.SET].as_signed()) + value
-                changes |= ops[Op.ADD] | ops[Op.WRAP] & held[-1]
-            with m.If(chosen & changes):
-                m.d.sync += held.eq(following)
+            sets, *moves = (
+                register(m, label, coming(label, (word.op == op) & (word.index == index)))
+                for op in [Op.SET, *[Op.ADD, Op.WRAP] * field.moves]
+                for label in [f"{op.name.lower()}_{name}"]
+            )
+            with m.If(sets):
+                m.d.sync += held.eq(value)
+            if moves:
+                with m.Elif(moves[0] | moves[1] & held[-1]):
+                    m.d.sync += held.eq(held + value)
             m.d.comb += getattr(self.instruction, name).eq(held)
 
     def _loop(self, m: Module, value: Value) -> Value:
         """Keep the stack of loops. Returns low for a word that overflows or underflows it."""
         ops, counts, starts, firsts = self._ops, self.counts, self.starts, self._firsts
         count = register(m, "count", value, shape=counts[0].shape(), enable=ops[Op.COUNT])
+        # Control words are cycles apart, so the next count can be worked out in between.
+        fewer = register(m, "fewer", counts[0] - 1, shape=count.shape())
         stack = [Cat(*level) for level in zip(counts, starts, firsts, self.opened, strict=True)]
         m.d.comb += self._repeats.eq(ops[Op.NEXT] & ~counts[0][-1] & self.opened[0])
         with m.If(ops[Op.LOOP]):
@@ -185,12 +203,14 @@ class Sequencer(wiring.Component):
             m.d.sync += [to.eq(source) for to, source in zip(stack, stack[1:], strict=False)]
             m.d.sync += self.opened[-1].eq(0)
         with m.Elif(ops[Op.NEXT]):
-            m.d.sync += counts[0].eq(counts[0] - 1), firsts[0].eq(0)
+            m.d.sync += counts[0].eq(fewer), firsts[0].eq(0)
         with m.If(~self.running):
             m.d.sync += self.opened.eq(0)
         return ~(ops[Op.LOOP] & self.opened[-1] | ops[Op.NEXT] & ~self.opened[0])
 
-    def _synchronise(self, m: Module, value: Value, index: Value) -> Value:
+    def _synchronise(
+        self, m: Module, word: Any, coming: _Coming, value: Value, index: Value
+    ) -> Value:
         """Count the other units' signals, and hold ours. Returns when a WAIT or SIGNAL is over."""
         ops, instruction = self._ops, self.instruction
         counted = register(m, "counted", ops[Op.WAIT], reset=True)
@@ -199,8 +219,9 @@ class Sequencer(wiring.Component):
             name, mark = peer.name.lower(), instruction.marks[peer]
             is_meant = named(m, f"is_{name}", index[: max(Unit).bit_length()] == peer)
             count = Signal(signed(_SIGNAL_COUNT_BITS), name=f"{name}_signals", reset_less=True)
-            adds = (ops[Op.WAIT] & ~counted & is_meant).as_signed()
-            total = add(count, value[: len(count)] & adds, self.signals[peer])
+            adds = coming(f"{name}_wait", (word.op == Op.WAIT) & (word.index == peer))
+            change = register(m, f"{name}_change", value[: len(count)] & adds.as_signed())
+            total = add(count, change, self.signals[peer])
             m.d.sync += count.eq(Mux(self.running, total, 0))
             checks = named(m, f"checks_{name}", ops[Op.WAIT] & counted & is_meant)
             marking = named(m, f"marking_{name}", ops[Op.SIGNAL] & is_meant & ~mark)

@@ -86,7 +86,7 @@ class Store(wiring.Component):
         beat_bits, word_bytes = shell.bus_bytes.bit_length() - 1, row_bytes(design, "a")
         raw_bytes, row = lanes * design.result.container_bytes, rows.row
         tag = data.StructLayout({"target": max(len(row.word), len(row.start) - beat_bits)})
-        pieces = Pieces(max(shell.bus_bytes, word_bytes, raw_bytes), tag, SHALLOW, margin=3)
+        pieces = Pieces(max(shell.bus_bytes, word_bytes, raw_bytes), tag, SHALLOW)
         m.submodules.pieces, entry = pieces, pieces.entering
         m.d.comb += [
             given.ready.eq(able & rows.instruction.ready),
@@ -97,7 +97,7 @@ class Store(wiring.Component):
             entry.row.eq(1),
             entry.last_byte.eq(row.last_byte),
             entry.source_bytes.eq(Mux(scaled, lanes, raw_bytes)),
-            entry.target_start.eq(row.start & shell.bus_bytes - 1),
+            entry.target_start.eq(Mux(on_chip, 0, row.start & shell.bus_bytes - 1)),
             entry.target_bytes.eq(Mux(on_chip, word_bytes, shell.bus_bytes)),
             entry.tag.target.eq(Mux(on_chip, row.word, row.start[beat_bits:])),
             output.mode.eq(held["mode"]),

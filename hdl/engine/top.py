@@ -80,7 +80,7 @@ class Engine(wiring.Component):
         resting = register(m, "resting", Cat(~x.running | x.waiting.any() for x in sequencers))
         quiet, is_quiet = (
             Signal(_QUIET_CYCLES),
-            Cat(resting, *(x.idle for x in units.values())).all(),
+            register(m, "is_quiet", Cat(resting, *(x.idle for x in units.values())).all()),
         )
         over = register(m, "over", quiet[-1] & is_quiet, reset=True)
         running = register(m, "running", Cat(x.running for x in sequencers).any())

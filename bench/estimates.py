@@ -37,9 +37,13 @@ if __name__ == "__main__":
             run = systolic.matmul(*ones, activity="registers", **options)
             found = systolic.estimate((m, k, n), **options)["total"]
             assert found["events"] == run.events.to_dict(), (m, k, n, options)
-            off = abs(found["cycles"] - run.cycles)
-            errors["Any other" if index % 2 else "Default"].append(off / run.cycles * (off > 10))
-    print("| Bandwidth | Jobs | Within 10 cycles or 1% | Or 5% | Worst |\n|---|---|---|---|---|")
+            error = abs(found["cycles"] / run.cycles - 1)
+            errors["Any other" if index % 2 else "Default"].append(error)
+            if error > 0.01:
+                print(
+                    f"{found['cycles']} for {run.cycles}: {m}x{k}x{n}, {options}", file=sys.stderr
+                )
+    print("| Bandwidth | Jobs | Exact | Within 1% | Worst |\n|---|---|---|---|---|")
     for name, shares in errors.items():
-        within = " | ".join(str(sum(x <= most for x in shares)) for most in (0.01, 0.05))
-        print(f"| {name} | {len(shares)} | {within} | {max(shares):.1%} |")
+        within = " | ".join(str(sum(x <= most for x in shares)) for most in (0, 0.01))
+        print(f"| {name} | {len(shares)} | {within} | {max(shares):.2%} |")

@@ -3,13 +3,30 @@
 from ..array_parameters import ENTRY_CYCLES
 from ..design import Design
 from ..integers import ceil_div, select_cycles
-from ..shells import EngineShell
+from ..shells import EngineShell, row_bytes
+from .instructions import Buffer
 
 # A byte rotator of more than this many bytes takes two cycles.
 _NARROW_BYTES = 8
 LIMB_PRODUCT_CYCLES = 3
 RAW_CYCLES = 2
 WRITE_QUEUE_BEATS = 32
+
+
+def word_bytes(design: Design[EngineShell]) -> dict[Buffer, int]:
+    """The size of a word of the memory that each buffer is loaded into."""
+    lanes = design.shell.output_lanes
+    return {
+        Buffer.A: row_bytes(design, "a"),
+        Buffer.B: row_bytes(design, "b"),
+        Buffer.BIAS: lanes * design.result.container_bytes,
+        Buffer.SCALE: lanes * 4,
+    }
+
+
+def is_deep(queue_depth: int) -> bool:
+    """A deep queue is a block RAM and takes two cycles more. A shallow one is a register file."""
+    return queue_depth > WRITE_QUEUE_BEATS
 
 
 def rotate_cycles(source_bytes: int) -> int:

@@ -8,25 +8,14 @@ from amaranth.lib.wiring import In, Out
 
 from ..design import Design
 from ..pipeline import Bundle, delay, probe, register
-from ..shells import EngineShell, row_bytes
+from ..shells import EngineShell
 from .instructions import LOADED, Buffer, Unit, index_bits
-from .latencies import rotate_cycles
+from .latencies import rotate_cycles, word_bytes
 from .output_stage import parameter_port
 from .pieces import Pieces, gather, place
 from .rows import Bursts, Rows, buffer_port
 from .scratchpad import write_port
 from .sequencer import instruction_port
-
-
-def word_bytes(design: Design[EngineShell]) -> dict[Buffer, int]:
-    """The size of a word of the memory that each buffer is loaded into."""
-    lanes = design.shell.output_lanes
-    return {
-        Buffer.A: row_bytes(design, "a"),
-        Buffer.B: row_bytes(design, "b"),
-        Buffer.BIAS: lanes * design.result.container_bytes,
-        Buffer.SCALE: lanes * 4,
-    }
 
 
 class Load(wiring.Component):

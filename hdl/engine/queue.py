@@ -7,8 +7,9 @@ from amaranth.lib import data, fifo, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..pipeline import add_memory
+from .latencies import is_deep
 
-# A queue up to this deep is a register file, which FPGAs make of LUTs.
+# An FPGA makes a register file of this depth from one layer of LUTs.
 SHALLOW = 16
 
 
@@ -16,7 +17,7 @@ class Queue(wiring.Component):
     """A FIFO whose `room` is a register: after it falls, `margin` more entries can still come.
 
     An entry that is pushed is `valid` on the next cycle, or two cycles later than that if the queue
-    is deeper than 2 × `SHALLOW`. `pop` may be high only with `valid`.
+    `is_deep`. `pop` may be high only with `valid`.
     """
 
     push: Signal
@@ -33,7 +34,7 @@ class Queue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, width, depth = Module(), self.entering.shape().size, self._depth
-        if depth > 2 * SHALLOW:
+        if is_deep(depth):
             # A block RAM needs a registered read, and the shallow queue behind it hides that.
             m.submodules.deep = deep = fifo.SyncFIFOBuffered(width=width, depth=depth + 1)
             m.submodules.front = front = Queue(self.entering.shape(), 4, 0)

@@ -25,7 +25,7 @@ class Bursts(wiring.Component):
     """Cuts each row into bursts, one a cycle, and queues them for AXI's address `channel`.
 
     A row is taken when `valid` and `ready` are high, and is on the bus four cycles later. `ready` falls a cycle after `room` does. `reach` is
-    the offset of its last byte from the start of its page. A burst within one beat is no wider
+    the offset of its last byte from the start of its page. A row within one beat is no wider
     than it needs, so that a wide bus does not fetch a row's neighbours. `issued` pulses for each
     burst as it is queued, and `size_bytes` counts its beats as the bus takes it.
     """
@@ -59,7 +59,7 @@ class Bursts(wiring.Component):
         active, address = Signal(), Signal.like(self.address, name="first", reset_less=True)
         # The pages after this one, less one.
         pages = Signal(signed(len(self.reach) - page_bits + 1), init=-1)
-        is_final = pages[-1]
+        is_final, continues = pages[-1], Signal(reset_less=True)
         m.d.comb += self.ready.eq(room & is_final)
         end = register(m, "end", self.reach[:page_bits], enable=self.ready)
         with m.If(room):
@@ -67,14 +67,15 @@ class Bursts(wiring.Component):
             more = Mux(self.valid, self.reach[page_bits:] - 1, -1)
             m.d.sync += address.eq(Mux(is_final, self.address, following))
             m.d.sync += pages.eq(Mux(is_final, more, pages - 1))
-            m.d.sync += active.eq(self.valid | ~is_final)
+            m.d.sync += active.eq(self.valid | ~is_final), continues.eq(~is_final)
 
         cut = register(m, "cut", active & room, reset=True)
         first = register(m, "burst_first", address, enable=active)
         last = register(m, "burst_last", Mux(is_final, end, -1)[:page_bits], enable=active)
         spread, size = named(m, "spread", first[:page_bits] ^ last), Signal.like(port("size"))
+        is_wide = register(m, "is_wide", continues, enable=active)
         for bit in range(beat_bits):
-            with m.If(spread[bit:].any()):
+            with m.If(spread[bit:].any() | is_wide):
                 m.d.comb += size.eq(bit + 1)
         beats = (last[beat_bits:] - first[beat_bits:page_bits])[: page_bits - beat_bits]
         m.d.sync += self.issued.eq(cut)

@@ -7,13 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
+from ..compiler.blocking import best_blocking
+from ..compiler.job import aligned_strides
+from ..compiler.product import Product, compile_product, matrices
 from ..hdl.array_parameters import ENTRY_CYCLES
 from ..hdl.design import Design
+from ..hdl.engine.instructions import Buffer
 from ..hdl.errors import InputError
 from ..hdl.integers import IntType, ceil_div
 from ..hdl.shells import Banks
 from ..sim.bill import Energy, Events
 from ..sim.technology import Technology
+from .timing import Timing
+from .transfers import bus_bytes_of
 
 
 @dataclass(frozen=True)
@@ -41,13 +47,14 @@ class Estimator:
     def __call__(self, m: int, k: int, n: int) -> tuple[int, Events, Energy]:
         design = self.design
         design.require_k(k)
-        passes, across = ceil_div(m, design.block_rows), ceil_div(n, design.cols)
-        a_uses, b_uses = m * k * across, k * n * passes
+        a_uses = m * k * ceil_div(n, design.cols)
         if design.is_engine:
-            cycles, a_reads, b_reads, bits = self._on_the_engine(m, k, n)
+            cycles, passes, a_reads, b_reads, bits = self._on_the_engine(m, k, n)
         else:
-            cycles, a_reads, b_reads = _core_cycles(design, m, k, n), a_uses, b_uses
+            cycles, passes = _core_cycles(design, m, k, n), ceil_div(m, design.block_rows)
+            a_reads, b_reads = a_uses, k * n * passes
             bits = a_reads * design.a.bits + b_reads * design.b.bits + m * n * design.sum.bits
+        b_uses = k * n * passes
         b_hops = b_uses * (design.rows - 1)
         if design.weight_stationary:
             # A weight goes only as far as its own row.
@@ -71,29 +78,31 @@ class Estimator:
         logic_pj = self.technology.mac_pj(design) * sum(price * amount for price, amount in work)
         return cycles, events, Energy.priced(design, self.technology, events, logic_pj)
 
-    def _on_the_engine(self, m: int, k: int, n: int) -> tuple[int, int, int, int]:
-        """Cycles, the reads of A and of B, and the bits on the bus."""
-        design, blocking = self.design, best_blocking(self.design, m, k, n)
-        down, across = ceil_div(m, design.rows), ceil_div(n, design.cols)
-        if not blocking.bands:
-            a_times, b_times = across, down
-        elif blocking.keep_b:
-            a_times, b_times = ceil_div(across, blocking.bands), 1
-        else:
-            a_times, b_times = 1, ceil_div(down, blocking.bands)
-        bandwidth = self.bandwidth or design.shell.bus_bytes
+    def _on_the_engine(self, m: int, k: int, n: int) -> tuple[int, int, int, int, int]:
+        """Cycles, the blocks of rows, the reads of A and of B, and the bits on the bus."""
+        design, product, bus_bytes = (
+            self.design,
+            Product(m=m, k=k, n=n),
+            self.design.shell.bus_bytes,
+        )
+        blocking = best_blocking(design, m, k, n)
+        held = matrices(design, product, blocking)
+        strides = {buffer: aligned_strides(matrix, bus_bytes) for buffer, matrix in held.items()}
+        program = compile_product(design, product, blocking, strides)
+        cycles = Timing(program, self.bandwidth or bus_bytes, self.latency).cycles()
 
-        def cost(rows: int, length: int, tile: int, kind: IntType) -> MatrixCost:
-            size = kind.container_bytes
-            return matrix_cost(rows, length * size, tile * size, design.shell.bus_bytes)
-
-        a, b = cost(m, k, design.rows, design.a), cost(k, n, design.cols, design.b)
-        c = cost(m, n, design.cols, design.result)
-        cycles = Recurrence(
-            design, (m, k, n), blocking, [a, b, c], bandwidth, self.latency
-        ).cycles()
-        bits = 8 * (a.size_bytes * a_times + b.size_bytes * b_times + c.size_bytes)
-        return cycles, m * k * a_times, k * n * b_times, bits
+        down, across = ceil_div(m, blocking.rows), ceil_div(n, blocking.bands * design.cols)
+        kept, passing = (across, down) if blocking.keeps_b else (down, across)
+        each = ceil_div(kept, blocking.group), 1 if blocking.holds else passing
+        a_times, b_times = each if blocking.keeps_b else each[::-1]
+        size_bytes = 0
+        for buffer, times in (Buffer.A, a_times), (Buffer.B, b_times), (Buffer.C, 1):
+            rows, columns, element_bytes, segment = held[buffer]
+            whole, rest = divmod(columns, segment)
+            row = whole * bus_bytes_of(segment * element_bytes, bus_bytes)
+            size_bytes += times * rows * (row + bus_bytes_of(rest * element_bytes, bus_bytes))
+        passes = down if design.weight_stationary else ceil_div(m, design.rows)
+        return cycles, passes, m * k * a_times, k * n * b_times, 8 * size_bytes
 
 
 def _core_cycles(design: Design, m: int, k: int, n: int) -> int:

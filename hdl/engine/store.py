@@ -206,7 +206,8 @@ class Store(wiring.Component):
         with m.If(taking != freeing):
             m.d.sync += places.eq(places + Mux(freeing, 1, -1))
         m.d.comb += [
-            pieces.allowed.eq(~places[-1]),
+            # Loads wait for these pieces, and a memory may finish a read before it takes a write.
+            pieces.allowed.eq(~places[-1] | on_chip),
             queue.push.eq(push),
             *(queue.entering[name].eq(value) for name, value in beat.items()),
             axi.wvalid.eq(queue.valid),

@@ -48,7 +48,7 @@ def start_writes(design: Design, buffers: dict[Buffer, range]) -> list[Write]:
         name, area = buffer.name.lower(), buffers.get(buffer, range(0))
         values[f"{name}_address_high"], values[f"{name}_address"] = divmod(area.start, 2**32)
         values[f"{name}_bytes"] = len(area)
-    values |= {"done": 0, "interrupt": 1, "start": design_key(design)}
+    values |= {"done": 0, "error": 0, "interrupt": 1, "start": design_key(design)}
     return [(OFFSETS[name], value) for name, value in values.items()]
 
 

@@ -44,11 +44,32 @@ class Harness:
 
     def add(self, component, but=()):
         """All its inputs are free, but for these, which the harness drives."""
-        self.m.submodules += Fragment.get(component, None)
-        for _, member, value in component.signature.flatten(component):
-            if member.flow is wiring.In and not any(value is other for other in but):
-                self.m.d.comb += Value.cast(value).eq(self.free(len(Value.cast(value))))
+        self._added = Fragment.get(component, self)
+        self.m.submodules += self._added
+        self.set_free(component, wiring.In, but)
         return component
+
+    def set_free(self, interface, flow, but=()):
+        for _, member, value in interface.signature.flatten(interface):
+            if member.flow is flow and not any(value is other for other in but):
+                self.m.d.comb += Value.cast(value).eq(self.free(len(Value.cast(value))))
+
+    def black_box(self, component):
+        """Stands for a component's logic, and can give any outputs at any time."""
+        self.set_free(component, wiring.Out)
+        return Module()
+
+    # The harness is the platform, so what it proves holds for any contents of the RAMs.
+    get_ram = black_box
+
+    def parts(self, kind):
+        """Each component of this class in what was last added, with its registers by name."""
+        fragments = [self._added]
+        for fragment in fragments:
+            fragments += [child for child, *_ in fragment.subfragments]
+            if fragment.origins and isinstance(fragment.origins[0], kind):
+                held = fragment.statements["sync"]._lhs_signals() if fragment.statements else ()
+                yield fragment.origins[0], {signal.name: signal for signal in held}
 
     def free(self, shape):
         self._free.append(signal := Signal(shape, name=f"free{len(self._free)}"))
@@ -56,12 +77,20 @@ class Harness:
 
     def constant(self, shape):
         """Any value, which never changes."""
-        signal = self.free(shape)
-        self.assume(self.past(1) & (signal != self.past(signal)), never=True)
-        return signal
+        return self.hold(self.free(shape))
+
+    def hold(self, value):
+        self.assume(self.past(1) & (value != self.past(value)), never=True)
+        return value
 
     def past(self, value):
         return register(self.m, "past", value)
+
+    def lasted(self, fact, cycles):
+        """Whether `fact` holds now, and has held for this many cycles before."""
+        history = Signal(cycles)
+        self.m.d.sync += history.eq(Cat(fact, history))
+        return fact & history.all()
 
     def count(self, step, wrap=False, bits=6):
         """How often `step` has been high, since it last was with `wrap`."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from support import engine_of, operands
+from support import engine_of, finishing, operands
 
 from systolic.backends.engine import EngineDriver
 from systolic.backends.simulation import Simulation
@@ -76,7 +76,9 @@ class Bench:
         raw = {
             Buffer.A: to_bytes(a, design.a),
             Buffer.B: to_bytes(b, design.b),
-            Buffer.C: to_bytes(finished_product(a, b, finish), INT8 if has_scale else design.result),
+            Buffer.C: to_bytes(
+                finished_product(a, b, finish), INT8 if has_scale else design.result
+            ),
         }
         if has_bias:
             raw[Buffer.BIAS] = to_bytes(finish.bias[None], design.result)
@@ -94,20 +96,7 @@ class Bench:
         return Job(program, product, blocking, held, strides, buffers, self.memory)
 
     def finishing(self, n):
-        """Options for the output stage, each of which is there half of the time."""
-        rng, a, b = self.rng, self.design.a, self.design.b
-        typical = (a.max - a.min) * (b.max - b.min)
-        options = [
-            {"a_zero": int(rng.integers(a.min, a.max + 1))},
-            {"b_zero": int(rng.integers(b.min, b.max + 1))},
-            {"bias": rng.integers(-1000, 1000, n)},
-            {
-                "scale": (rng.normal(0, 100, n) / float(typical)).astype(np.float32),
-                "c_zero": int(rng.integers(-128, 128)),
-            },
-            {"relu": True},
-        ]
-        return {name: x for option in options if rng.integers(2) for name, x in option.items()}
+        return finishing(self.design, n, self.rng)
 
     def ends_within(self, cycles):
         self.machine.run(cycles)

@@ -1,6 +1,7 @@
 """Runs SymbiYosys on a harness that is written in Amaranth."""
 
 import os
+import re
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -106,10 +107,10 @@ class Harness:
 
     def check(self, claim, when=1):
         with self.m.If(when):
-            self.m.d.comb += Assert(claim)
+            self.m.d.comb += Assert(claim, src_loc_at=1)
 
     def cover(self, event):
-        self.m.d.comb += Cover(event)
+        self.m.d.comb += Cover(event, src_loc_at=1)
 
     def stream(self, valid, ready, *payload, assumed=False):
         """What is offered stays until it is taken. Returns whether a beat moves."""
@@ -120,7 +121,7 @@ class Harness:
 
     def prove(self, folder, depth, *, unbounded=False, cover_depth=None):
         """For `depth` cycles or, by induction over that many, for ever. And reach each cover."""
-        logic = rtlil.convert(self.m, ports=[self._clock.clk, *self._free], emit_src=False)
+        logic = rtlil.convert(self.m, ports=[self._clock.clk, *self._free])
         assert '"cover"' in logic and '"assert"' in logic
         (folder / "top.il").write_text(logic)
         mode = "prove" if unbounded else "bmc"
@@ -136,6 +137,6 @@ class Harness:
         environment = os.environ | tools | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}"}
         command = [scripts / "yowasp-sby", "-f", "--sequential", "top.sby"]
         ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert (ran.returncode, ran.stdout.count("DONE (PASS")) == (0, 2), (
-            ran.stdout[-3000:] + ran.stderr
-        )
+        summary = [line for line in ran.stdout.splitlines() if re.search("summary|ERROR", line)]
+        is_proved = (ran.returncode, ran.stdout.count("DONE (PASS")) == (0, 2)
+        assert is_proved, "\n".join([*summary, ran.stderr])

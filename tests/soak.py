@@ -7,17 +7,19 @@ import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
-from support import exact, operands
+from support import exact, finishing, operands
 
 from systolic.backends.dispatch import drive, plan_for
 from systolic.backends.simulation import Simulation
 from systolic.backends.surroundings import Surroundings
-from systolic.hdl.shells import Banks, EngineShell
+from systolic.hdl.shells import row_bytes
 from systolic.options import configure
 from systolic.problem.request import Request
 from systolic.sim.compiled import compiled
+from systolic.sim.golden import Finish, finished_product
 from systolic.sim.machine import Machine
 
 JOBS_PER_DESIGN = 100
@@ -45,7 +47,14 @@ def options_of(number: int) -> dict:
     if kind == "board":
         return options | {"board": "ulx3s-85f", "multiplier": any_of("plain", "lut", "dsp")}
     if kind == "engine":
-        return options | {"scratchpad": any_of(2000, 8000), "bandwidth": any_of(1, 3, 8, 16, 50)}
+        (rows, cols), array = options["size"], configure(**options, scratchpad=0).design
+        least_bytes = 2 * rows * (2 * row_bytes(array, "a") + row_bytes(array, "b"))
+        return options | {
+            "scratchpad": any_of(least_bytes, 3 * least_bytes, 2000, 8000),
+            "bandwidth": any_of(1, 3, 8, 16, 50),
+            "output_lanes": any_of(*(x for x in range(1, cols + 1) if cols % x == 0)),
+            "address_bits": any_of(32, 64),
+        }
     return options | {
         "scratchpad": any_of(0, 20_000) * (kind == "cannon"),
         "bandwidth": any_of(None, None, 2),
@@ -53,7 +62,10 @@ def options_of(number: int) -> dict:
 
 
 def run_job(number: int) -> None:
-    design, _, bandwidth = configure(**options_of(number // JOBS_PER_DESIGN))
+    options = options_of(number // JOBS_PER_DESIGN)
+    design, _, bandwidth = configure(**options)
+    is_board = design.is_engine and "board" in options
+    has_main_memory = design.is_engine and not is_board
     rng, machine = np.random.default_rng([1, number]), Machine(compiled(design))
 
     def job():
@@ -61,17 +73,21 @@ def run_job(number: int) -> None:
         a, b = operands(design, m, k, n, seed=rng)
         if rng.random() < 0.2:
             a[:], b[:] = (rng.choice([kind.min, kind.max]) for kind in (design.a, design.b))
-        gaps, stalls = rng.choice([0, 0, 0.3, 0.8], 2) * (not isinstance(design.shell, Banks))
-        latency = int(rng.choice([0, 5, 150])) * isinstance(design.shell, EngineShell)
+        gaps, stalls = rng.choice([0, 0, 0.3, 0.8], 2) * (not is_board)
+        latency = int(rng.choice([0, 5, 150])) * has_main_memory
         surroundings = Surroundings(
             bandwidth=bandwidth,
             latency_cycles=latency,
+            overlap=not has_main_memory or rng.random() < 0.8,
             input_gaps=gaps,
             output_stalls=stalls,
             seed=number,
         )
-        plan = plan_for(design, Request.of(a, b, (0, 0)).on(design), surroundings)
-        return a, b, (plan, surroundings)
+        problem, expected = Request.of(a, b, (0, 0)).on(design), exact(a, b)
+        if design.is_engine and k <= design.max_k_with_zero_points and rng.random() < 0.6:
+            problem = replace(problem, finish=Finish(**finishing(design, n, rng)))
+            expected = finished_product(a, b, problem.finish)
+        return expected, (plan_for(design, problem, surroundings), surroundings)
 
     # Another job comes first, and is cut short by a reset, or else ends.
     if rng.random() < 0.4:
@@ -83,10 +99,10 @@ def run_job(number: int) -> None:
             return end - machine.cycle
 
         with suppress(Reset):
-            drive(Simulation(machine, design, tracer=until_reset), *job()[2])
+            drive(Simulation(machine, design, tracer=until_reset), *job()[1])
         machine.reset()
-    a, b, second = job()
-    assert np.array_equal(drive(Simulation(machine, design), *second)["product"], exact(a, b))
+    expected, second = job()
+    assert np.array_equal(drive(Simulation(machine, design), *second)["product"], expected)
 
 
 def failures(numbers: range) -> list[str]:

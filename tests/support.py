@@ -50,6 +50,23 @@ def operands(design, m, k, n, seed=0):
     return matrix(design.a, (m, k)), matrix(design.b, (k, n))
 
 
+def finishing(design, n, rng):
+    """Options for the output stage, each of which is there half of the time."""
+    a, b = design.a, design.b
+    typical = (a.max - a.min) * (b.max - b.min)
+    options = [
+        {"a_zero": int(rng.integers(a.min, a.max + 1))},
+        {"b_zero": int(rng.integers(b.min, b.max + 1))},
+        {"bias": rng.integers(-1000, 1000, n)},
+        {
+            "scale": (rng.normal(0, 100, n) / float(typical)).astype(np.float32),
+            "c_zero": int(rng.integers(-128, 128)),
+        },
+        {"relu": True},
+    ]
+    return {name: x for option in options if rng.integers(2) for name, x in option.items()}
+
+
 def exact(a, b):
     """In Python's integers, so that it does not rely on the golden model."""
     return a.astype(object) @ b.astype(object)

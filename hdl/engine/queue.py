@@ -53,7 +53,7 @@ class Queue(wiring.Component):
 
         entries = add_memory(m, "entries", width, depth)
         write, read = entries.write_port(), entries.read_port(domain="comb")
-        head, tail = Signal(range(depth)), Signal(range(depth))
+        head, tail = (Signal(range(depth), name=name) for name in ("head", "tail"))
         # One less than the number of entries, so that its sign says that there are none.
         last = Signal(signed(len(head) + 1), init=-1)
         with m.If(self.push):

@@ -144,7 +144,9 @@ class Rows(wiring.Component):
         m, given, buffer = Module(), self.instruction, self.buffer
         m.submodules.bursts = bursts = self._bursts
         advance = bursts.ready
-        free, preparing, walking = Signal(init=1), Signal(3), Signal()
+        free = Signal(init=1)
+        preparing = Signal(3)
+        walking = Signal()
         m.d.comb += given.ready.eq(free & advance), bursts.room.eq(self.room)
         names = "stride", "pitch", "last_byte", "kind", "on_chip"
         held = {name: register(m, name, getattr(given, name), enable=free) for name in names}

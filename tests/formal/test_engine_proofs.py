@@ -28,7 +28,9 @@ pytestmark = pytest.mark.formal
 
 def tiny(dataflow="ws", **shell):
     options = {"size": 2, "dtype": "int2", "max_k": 4, "scratchpad": 24, "bandwidth": 4}
-    return engine_with((), {"sum_rows": 4, "rows_in_flight": 16} | shell, dataflow=dataflow, **options)
+    return engine_with(
+        (), {"sum_rows": 4, "rows_in_flight": 16} | shell, dataflow=dataflow, **options
+    )
 
 
 @pytest.fixture
@@ -71,7 +73,11 @@ def test_the_registers_obey_axi_lite(h, tmp_path):
     aw, w, ar = (moves(h, bus, channel, assumed=True) for channel in ("aw", "w", "ar"))
     h.check(aw == w)
     for asked, channel in (aw, "b"), (ar, "r"):
-        answered, is_offered, owed = moves(h, bus, channel), getattr(bus, f"{channel}valid"), Signal()
+        answered, is_offered, owed = (
+            moves(h, bus, channel),
+            getattr(bus, f"{channel}valid"),
+            Signal(),
+        )
         h.m.d.sync += owed.eq(asked | owed & ~answered)
         h.check(owed, when=is_offered)
         h.check(~owed, when=asked)
@@ -160,7 +166,9 @@ def one_instruction(h, unit, **values):
     return taken
 
 
-def test_a_store_strobes_exactly_its_row_and_its_beats_have_room(h, tmp_path, leave_out, monkeypatch):
+def test_a_store_strobes_exactly_its_row_and_its_beats_have_room(
+    h, tmp_path, leave_out, monkeypatch
+):
     leave_out(OutputStage)
     monkeypatch.setattr(store, "WRITE_QUEUE_BEATS", 4)
     axi, start, length = bus_for(h), h.constant(12), h.constant(5)
@@ -190,20 +198,26 @@ def test_every_program_ends(h, tmp_path, read_cycles):
     # From its top: each open loop's start and its count negated, outermost first, then the address.
     width = len(following) + 1 + len(sequencer.counts[0])
     rank = Cat(Const(0, width * (len(sequencer.counts) + 1) - len(following)), following)
-    for is_open, start, count in zip(sequencer.opened, sequencer.starts, sequencer.counts, strict=True):
+    for is_open, start, count in zip(
+        sequencer.opened, sequencer.starts, sequencer.counts, strict=True
+    ):
         rank = Mux(is_open, Cat(rank[width:], ~count[:-1], count[-1], 1, start), rank)
     # A faulty word can do anything, but the program then stops at once.
     goes_on = h.lasted(running, 1) & ~sequencer.fault
     h.check(~running, when=h.past(sequencer.fault & ~sequencer.start))
     h.check(rank >= h.past(rank), when=goes_on)
-    waits = sequencer.waiting.any() | (given.valid | given.marks.any()) & ~given.ready
+    ((_, held),) = h.parts(Sequencer)
+    is_signalling = held["is_signal"] & given.marks.bit_select(given.buffer, 1)
+    waits = sequencer.waiting.any() | (given.valid | is_signalling) & ~given.ready
     is_stuck = goes_on & ~waits & (rank == h.past(rank))
     h.check(~h.lasted(is_stuck, control_cycles(design) + 1))
     # For induction: the open loops are the innermost, and each starts after the one around it.
     with h.m.If(running & ~sequencer.fault):
         h.check(following <= PROGRAM_WORDS + 1)
         h.check(sequencer.starts[0] <= following, when=sequencer.opened[0])
-        for (inner, later), (outer, earlier) in pairwise(zip(sequencer.opened, sequencer.starts, strict=True)):
+        for (inner, later), (outer, earlier) in pairwise(
+            zip(sequencer.opened, sequencer.starts, strict=True)
+        ):
             h.check(inner & (earlier < later), when=outer)
     h.cover(running & (following < h.past(following)))
     h.prove(tmp_path, control_cycles(design) + 4, unbounded=True, cover_depth=16)
@@ -218,6 +232,31 @@ def test_a_compute_instruction_ends(h, tmp_path, dataflow):
     h.check(~h.lasted(~given.ready, 4 * shortest_tile_cycles(design) - 1))
     h.cover(h.lasted(~given.ready, 4 * shortest_tile_cycles(design) - 2))
     h.prove(tmp_path, 24)
+
+
+@pytest.mark.parametrize("kind", [Load, Store])
+def test_a_transfer_ends_when_the_bus_owes_nothing(h, tmp_path, leave_out, kind):
+    """Up to two rows of up to four bytes, on a bus that is always ready and answers at once."""
+    leave_out(OutputStage)
+    axi, owed, offset = bus_for(h), Signal(4), h.constant(3)
+    unit = h.add(kind(tiny(), axi))
+    values = {"stride": 7, "last_row": h.constant(1), "last_byte": h.constant(2), "marks": 0}
+    h.assume(axi.arready & axi.awready & axi.wready)
+    if kind is Load:
+        values |= {"buffer": 0, "a_offset": offset}
+        buffer, answer = unit.buffers[0], axi.rvalid
+        h.assume(~unit.reserved)
+        h.m.d.sync += owed.eq(owed + Mux(axi.arvalid, axi.arlen + 1, 0) - (answer & axi.rready))
+    else:
+        values |= {"mode": 0, "offset": offset}
+        buffer, answer = unit.buffer, axi.bvalid
+        h.m.d.sync += owed.eq(owed + (axi.wvalid & axi.wlast) - (answer & axi.bready))
+    h.assume((answer == owed.any()) & (buffer.address == 0) & (buffer.size == 16) & ~buffer.cut)
+    has_begun = h.past(one_instruction(h, unit, **values))
+    h.check(~(owed.any() | axi.arvalid | axi.awvalid | axi.wvalid), when=has_begun & unit.idle)
+    h.check(unit.idle, when=h.count(1) >= 34)
+    h.cover(has_begun & unit.idle & (h.count(answer) >= 2))
+    h.prove(tmp_path, 36)
 
 
 def test_a_job_holds_still_and_ends_once_no_unit_can_move(h, tmp_path, leave_out):

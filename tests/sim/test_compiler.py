@@ -8,12 +8,15 @@ from amaranth.hdl import MemoryInstance
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
-from support import compile_component, design_of, engine_of
+from assembly import compute, load, store, then
+from engine_bench import engine_with
+from support import compile_component, design_of
 
-from systolic.compiler.command import register_writes
+from systolic.compiler.assembler import Program
+from systolic.compiler.job import program_writes, start_writes
 from systolic.hdl.core import Core
 from systolic.hdl.direction import Direction
-from systolic.hdl.engine.registers import OFFSETS, mode_bits
+from systolic.hdl.engine.instructions import LOADED, Buffer, StoreMode, Unit
 from systolic.hdl.engine.top import Engine
 from systolic.hdl.grid import Grid
 from systolic.hdl.hop import Hop
@@ -114,31 +117,43 @@ def test_the_core(dataflow, size, dtype, multiplier):
     assert machine.event("macs").count > 0
 
 
-@pytest.mark.parametrize(("dataflow", "size", "bandwidth"), [("os", "3x5", 32), ("ws", "2x2", 2)])
-def test_the_engine(dataflow, size, bandwidth):
+@pytest.mark.parametrize(
+    ("dataflow", "size", "bandwidth", "mode"),
+    [("os", "3x5", 32, StoreMode.BIAS), ("ws", "2x2", 2, StoreMode.BIAS | StoreMode.REQUANTIZE)],
+)
+def test_the_engine(dataflow, size, bandwidth, mode):
     options = {"size": size, "dataflow": dataflow, "bandwidth": bandwidth, "scratchpad": 132}
-    design = engine_of(**options)
-    job = {"m": 4, "k": 7, "n": 6, "a_zero": 3, "b_address": 4093, "c_address": 4090}
-    script = [
-        *register_writes(job | {"mode": mode_bits(bias=True)}),
-        *register_writes(job | {"mode": mode_bits(requantize=True, serial=True)}),
-    ]
+    design = engine_with((), {"sum_rows": 4, "rows_in_flight": 64}, **options)
+    program, rows, cols = Program(design), design.rows, design.cols
+    for buffer in LOADED:
+        load(
+            program,
+            buffer,
+            rows,
+            7,
+            word=32 * (buffer is Buffer.B and design.shell.is_pooled),
+            pitch=1,
+        )
+    then(program, Unit.LOAD, Unit.COMPUTE)
+    compute(program, (2, rows, cols), b=32 * design.shell.is_pooled)
+    then(program, Unit.COMPUTE, Unit.STORE)
+    store(program, 2, cols * (1 if StoreMode.REQUANTIZE in mode else 4), mode=mode)
+    script = program_writes(program) + start_writes(
+        design, dict.fromkeys(Buffer, range(4093, 5000))
+    )
+    period = 7
 
-    def writes(cycle):
-        name, value = script[min(cycle // 8, len(script) - 1)]
-        offered = int(cycle // 8 < len(script))
-        signals = {
-            "awaddr": OFFSETS[name],
-            "wdata": value,
-            "wstrb": 15,
-            "awvalid": offered,
-            "wvalid": offered,
-        }
-        return {f"s_axil_{signal}": value for signal, value in signals.items()}
+    def inputs(cycle):
+        offset, value = script[min(cycle // period, len(script) - 1)]
+        offered = int(cycle // period < len(script) and cycle % period < 2)
+        write = {"awaddr": offset, "wdata": value, "awvalid": offered, "wvalid": offered}
+        return {f"s_axil_{signal}": value for signal, value in write.items()}
 
-    bias = {"rst": 0, "s_axil_bready": 1, "m_axi_rvalid": 0.9}
-    machine = assert_equal_to_amaranth(lambda: Engine(design), 700, bias, writes)
-    assert machine.event("c").count >= 4 * 6 * 2
+    bias = {"rst": 0, "s_axil_bready": 1, "s_axil_wstrb": 1, "m_axi_rvalid": 0.9}
+    bias |= dict.fromkeys(["m_axi_rresp", "m_axi_bresp", "m_axi_bvalid"], 0)
+    cycles = period * len(script) + 400
+    machine = assert_equal_to_amaranth(lambda: Engine(design), cycles, bias, inputs)
+    assert machine.event("c").count == 2 * cols
 
 
 class WideLogic(wiring.Component):

@@ -78,7 +78,10 @@ def test_an_awkward_bus_at_high_addresses(name, base):
     options, shell, array = OTHERS[name]
     for seed, slow in enumerate(["ar", "aw", "r", "w", "b"]):
         bench = Bench(engine_with(array, shell, dataflow="ws", **options), seed)
-        job, memory = bench.job(17, 21, 13, **bench.finishing(13)), AxiMemory(bench, base, **{slow: 0.2})
+        job, memory = (
+            bench.job(17, 21, 13, **bench.finishing(13)),
+            AxiMemory(bench, base, **{slow: 0.2}),
+        )
         moved = {x: range(base + area.start, base + area.stop) for x, area in job.buffers.items()}
         bench.engine.send(replace(job, buffers=moved).writes)
         memory.serve()

@@ -86,7 +86,9 @@ def test_extreme_sums_and_scales_against_the_golden_model(dtype):
         bias = rng.integers(-300, 300, n).astype(object) * 2 ** shifts.astype(object) // 256 - 1
         bias[:4] = kind.min, kind.max, kind.min, kind.max
         significands = np.where(rng.random(n) < 0.5, rng.integers(-4, 5, n), rng.normal(0, 2, n))
-        near = (significands * 2.0 ** (rng.integers(-2, 9, n) - shifts).clip(None, 100)).astype("f4")
+        near = (significands * 2.0 ** (rng.integers(-2, 9, n) - shifts).clip(None, 100)).astype(
+            "f4"
+        )
         anything = rng.integers(0, 2**32, n, np.uint32).view(np.float32)
         scale = np.where((rng.random(n) < 0.3) & np.isfinite(anything), anything, near)
         scale[:2], scale[4:8] = 2.0 ** (6 - kind.bits), [1e-45, -1e-39, 3.4e38, -0.0]

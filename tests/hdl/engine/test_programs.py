@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from assembly import COMPUTE, LOAD, STORE, compute, load, store, then
 from axi_memory import AxiMemory
 from engine_bench import SMALL, Bench, engine_with
 from support import operands
 
-from systolic.compiler.assembler import ALWAYS, Program, Ragged
-from systolic.compiler.block import Block, b_lead, multiply, set_pitches
+from systolic.compiler.assembler import Program
 from systolic.compiler.job import program_writes, start_writes
 from systolic.hdl.engine.instructions import PROGRAM_WORDS, Buffer, Op, StoreMode, Unit
 from systolic.hdl.engine.registers import OFFSETS, Error
@@ -15,36 +15,7 @@ from systolic.hdl.integers import INT8, ceil_div
 from systolic.sim.golden import Finish, finished_product
 from systolic.sim.integers import to_bytes
 
-LOAD, COMPUTE, STORE = Unit
 small = pytest.mark.parametrize("design", SMALL.values(), ids=SMALL)
-
-
-def load(program, buffer, rows, size, *, offset=0, word=0, pitch=0):
-    """Load dense rows of `size` bytes."""
-    name = buffer.name.lower()
-    program.set(LOAD, **{f"{name}_offset": offset, f"{name}_word": word})
-    program.set(LOAD, stride=size, pitch=pitch, last_row=rows - 1, last_byte=size - 1)
-    program.run(LOAD, buffer)
-
-
-def compute(program, shape, *, a=0, b=0):
-    """Multiply int8 matrices that lie densely in the scratchpad, from these words."""
-    design, (m, k, n) = program.design, (Ragged(size, size, ALWAYS) for size in shape)
-    tiles, bands = ceil_div(k.usual, design.rows), ceil_div(n.usual, design.cols)
-    set_pitches(program, tiles, bands)
-    program.set(COMPUTE, a=a, b=b + b_lead(program, bands), sum=0)
-    multiply(program, Block(m=m, k=k, n=n, a_pitch=tiles), (0, 0))
-
-
-def store(program, rows, size, *, mode=0, **fields):
-    usual = {"offset": 0, "stride": size, "result": 0, "band_pitch": rows, "parameter": 0}
-    program.set(STORE, **usual | fields, last_row=rows - 1, last_byte=size - 1, mode=int(mode))
-    program.run(STORE)
-
-
-def then(program, first, second):
-    program.signal(first, second)
-    program.wait(second, first)
 
 
 def run(bench, program, buffers, memory=None):
@@ -98,8 +69,7 @@ def test_results_stay_in_the_scratchpad_while_loads_run(design, is_awkward):
 
 @pytest.mark.parametrize(("bus_bytes", "longest"), [(1, 256), (8, 256), (64, 64)])
 def test_long_rows_are_cut_at_pages_and_at_256_beats(bus_bytes, longest):
-    n = 9000 // 64 * 32 * bus_bytes.bit_length() // 7
-    shell = {"sum_rows": 2048}
+    n, shell = min(700 * bus_bytes, 4500), {"sum_rows": 2048}
     design = engine_with((), shell, size="1x4", dataflow="ws", bandwidth=bus_bytes, scratchpad=9000)
     bench, program = Bench(design), Program(design)
     a, b = operands(design, 1, 1, n)

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 
 from .hdl.errors import InputError
 
 
+# Each lookup parses a package's metadata, which takes as long as an estimate.
+_version = cache(version)
+
+
 def versions(*tools: str) -> dict[str, str]:
-    return {name: version(name) for name in ("systolic", "amaranth", *tools)}
+    return {name: _version(name) for name in ("systolic", "amaranth", *tools)}
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from ..backends.dispatch import drive, expected_cycles, plan_for
 from ..backends.simulation import Simulation
 from ..backends.surroundings import Surroundings
 from ..hdl.design import Design
+from ..hdl.engine.instructions import index_bits
 from ..hdl.errors import InputError
 from ..hdl.shells import Banks, TorusShell
 from ..problem.request import Problem
@@ -216,7 +217,14 @@ def _frame(
         return MaskedArray(values, now[f"{name}_valid"] == 0)
 
     queues = {}
-    for side in "ab" * design.is_systolic:
+    if "a_skew.left" in now:
+        # The engine's tile buffer holds a whole row for each lane.
+        places = [now[f"a_skew.value{place}"][0] for place in range(design.rows)]
+        count = (now["a_skew.left"][0] + 1) % (2 << index_bits(design.rows))
+        is_empty = np.arange(design.rows) >= count[:, None]
+        values = codings["a"].decoded(np.transpose(places).astype(object))
+        queues["a"] = MaskedArray(values, is_empty)[:, ::-1]
+    for side in ("b" if queues else "ab") * design.is_systolic:
         lines = numbers(side, f"{side}_skew.lane").T
         # The delay lines are a staircase, so the rest of their square is masked.
         queues[side] = MaskedArray(lines, np.tri(len(lines))[:, ::-1] == 0)

@@ -153,15 +153,11 @@ class Store(wiring.Component):
         design, shell, write = self.design, self.design.shell, self.write
         tag: Any = pieces.tag
         first_target = register(m, "first_target", tag.target, enable=pieces.active)
-        described = Cat(pieces.piece, first_target)
-        raw_cycles, scaled_cycles = (output_cycles(design, requantize=x) for x in (False, True))
-        raw = delay(m, "raw_piece", described, raw_cycles, reset=True)
-        # The longer line carries only requantised pieces, and so is still at other times.
-        longer = delay(
-            m, "scaled_piece", Mux(scaled, raw, 0), scaled_cycles - raw_cycles, reset=True
+        arrived, arriving = self._await_results(
+            m, Cat(pieces.piece, first_target), pieces.piece.valid, scaled
         )
-        arrived = register(m, "arrived", Mux(scaled, longer, raw), reset=True)
-        piece: Any = pieces.piece.shape()(arrived[: pieces.piece.shape().size])
+        piece: Any = Signal(pieces.piece.shape(), name="piece")
+        m.d.comb += piece.eq(arrived), piece.valid.eq(arriving)
         placed, mask = place(m, results, piece, max(shell.bus_bytes, row_bytes(design, "a")))
 
         target = Signal.like(first_target, name="target", reset_less=True)
@@ -190,6 +186,27 @@ class Store(wiring.Component):
             strb=beat.mask,
             last=register(m, "burst_ends", last | late_target[:page_bits].all()),
         )
+
+    def _await_results(
+        self, m: Module, described: Value, valid: Value, scaled: Value
+    ) -> tuple[Value, Value]:
+        """Delay a piece until its results come. It waits in a queue, and only its flag moves."""
+        raw_cycles, scaled_cycles = (
+            output_cycles(self.design, requantize=x) for x in (False, True)
+        )
+        raw = delay(m, "raw_piece", valid, raw_cycles, reset=True)
+        longer = delay(m, "scaled_piece", raw & scaled, scaled_cycles - raw_cycles, reset=True)
+        layout = data.StructLayout({"piece": len(described)})
+        m.submodules.waiting = queue = Queue(
+            layout, 1 << (scaled_cycles - 1).bit_length(), margin=0
+        )
+        m.d.comb += (
+            queue.push.eq(valid),
+            queue.entering.eq(described),
+            queue.pop.eq(Mux(scaled, longer, raw)),
+        )
+        arrived = register(m, "arrived", queue.oldest.piece, enable=queue.pop)
+        return arrived, register(m, "arriving", queue.pop, reset=True)
 
     def _queue_beats(
         self, m: Module, pieces: Pieces, on_chip: Value, push: Value, **beat: Value

@@ -10,19 +10,14 @@ from typing import Any, Unpack
 
 import jinja2
 
-from ..boards.board import Board
 from ..boards.catalog import find_board
-from ..boards.layout import units
 from ..hdl.axi import AxiCore
-from ..hdl.compact import addresses
-from ..hdl.compact.addresses import Identity
-from ..hdl.compact.axi import AxiCompactEngine
 from ..hdl.design import Design
 from ..hdl.engine import registers
 from ..hdl.engine.top import Engine
 from ..hdl.errors import InputError
 from ..hdl.integers import IntType
-from ..hdl.shells import AXI_BUS_BYTES, Banks, CoresShell, EngineShell
+from ..hdl.shells import AXI_BUS_BYTES, CoresShell, EngineShell
 from ..installed import versions
 from ..io.output import check_folder, staged
 from ..options import DesignOptions, configure
@@ -41,7 +36,6 @@ _TEMPLATES.globals |= {
     "Logic": Logic,
     "literal": literal,
     "registers": registers,
-    "compact": addresses,
 }
 _TEMPLATES.filters |= {
     "fold": lambda text: "\n      ".join(
@@ -51,7 +45,6 @@ _TEMPLATES.filters |= {
     "parameters": parameters,
     "c_type": lambda kind: f"{IntType(kind.container_bits, kind.signed)}_t",
 }
-_TEMPLATES.tests["compact"] = lambda shell: isinstance(shell, Banks)
 _TEMPLATES.tests["chained"] = lambda link, grid: grid.chains(link)
 # Every exported file contains this, and a file that does not is never overwritten.
 _SIGNATURE = b"Written by systolic"
@@ -83,15 +76,7 @@ def export_verilog(
         "version": versions()["systolic"],
         "shape": (*a.shape, b.shape[1]),
     }
-    if board and design.is_engine:
-        files = {key: (ending, f"compact_{source}") for key, (ending, source) in _DRIVER.items()}
-        files["testbench"] = "_tb.v", "compact_testbench.v"
-        context |= _for_board(board, Identity(design, clock_hz, board.name))
-        context |= vectors.compact_job(design, a, b)
-        if board.family.own_models:
-            files["models"] = ("_models.v", "models.v")
-            context["models"] = board.family.own_models.read_text()
-    elif design.is_engine:
+    if design.is_engine:
         files = _DRIVER | {"testbench": ("_tb.v", "engine_testbench.v")}
         context |= {"netlist": netlist_of(Engine(design))} | vectors.engine_job(design, a, b)
     else:
@@ -118,24 +103,6 @@ def export_verilog(
         "top": context["top"],
         "design": design.to_dict(),
         "versions": versions(),
-    }
-
-
-def _for_board(board: Board, identity: Identity) -> dict[str, object]:
-    design, family = identity.design, board.family
-    if "deeper_block_rams" in board.blocks(design):
-        raise InputError(f"{board.name} has no memories as deep as those of {design}")
-    # A job of the C driver takes one band of B, and rows enough to keep the array busy.
-    banks, (height, depth) = design.shell, units(design)
-    ms = min(max(64, design.rows), banks.sum_words) // height
-    return {
-        "netlist": netlist_of(
-            AxiCompactEngine(identity), get_ram=family.get_ram, get_dsps=family.get_dsps
-        ),
-        "chip": board.platform().device,
-        "has_models": family.own_models is not None,
-        "job_m": ms * height,
-        "job_k": min(banks.a_words // ms, banks.b_words // depth) * depth,
     }
 
 

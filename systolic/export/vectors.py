@@ -4,19 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backends.compact.driver import fills
 from ..backends.simulation import Simulation
 from ..backends.streams import run_streams
 from ..backends.surroundings import Surroundings
-from ..boards import layout
-from ..boards.link.bus import Burst
-from ..compiler.command import plan_command, register_writes
+from ..compiler.job import Write, plan_job
 from ..compiler.tiling import plan_streams
 from ..hdl.axi import FLAG_SIGNALS, JOB_BITS
-from ..hdl.compact import addresses as compact
-from ..hdl.compact.addresses import Page, Window, address
 from ..hdl.design import Design
-from ..hdl.engine.registers import OFFSETS
+from ..hdl.engine.instructions import Buffer
 from ..hdl.integers import IntType
 from ..sim import golden
 from ..sim.compiled import compiled
@@ -60,13 +55,12 @@ def _expected(design: Design, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def engine_run(
     design: Design, a: np.ndarray, b: np.ndarray
-) -> tuple[list[tuple[int, int]], np.ndarray, np.ndarray]:
-    """Return a job's register writes, as (offset, value), and main memory before and after it."""
-    command = plan_command(design, a, b, golden.Finish())
-    writes = [(OFFSETS[name], value) for name, value in register_writes(command.registers)]
-    before = command.memory.copy()
-    command.result_words()[:] = to_bytes(_expected(design, a, b), command.result)
-    return writes, before, command.memory
+) -> tuple[list[Write], np.ndarray, np.ndarray]:
+    """Return a job's register writes, and main memory before and after it."""
+    job = plan_job(design, a, b, golden.Finish())
+    before = job.memory.copy()
+    job.put(Buffer.C, to_bytes(_expected(design, a, b), design.result))
+    return job.writes, before, job.memory
 
 
 def engine_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
@@ -86,39 +80,6 @@ def engine_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object
         # Far more cycles than two jobs take, even at a byte a cycle.
         "patience": 4000 + 40 * (result_bytes + 4 * (a.size + b.size)),
     }
-
-
-def compact_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
-    """The template's values for a compact engine's testbench, which runs one job twice."""
-    fields, m = compact.registers(design), len(a)
-    job = dict.fromkeys(fields, 0) | layout.job_registers(design, m, *b.shape)
-    loads = [
-        *fills(Window.A, design.a, layout.a_lanes(design, a)),
-        *fills(Window.B, design.b, layout.b_lanes(design, b)),
-        Burst(address(Window.CONTROL, Page.REGISTERS), layout.pack(fields, **job)[1]),
-    ]
-    band_bytes = layout.band_words(design, m) * design.result.container_bytes
-    results = [
-        Burst(
-            address(Window.RESULTS, j % design.cols, j // design.cols * band_bytes),
-            column.tobytes(),
-        )
-        for j, column in enumerate(to_bytes(_expected(design, a, b).T, design.result))
-    ]
-
-    def transfers(kind: str, bursts: list[Burst]) -> list[tuple[str, int, int, int]]:
-        return [
-            (kind, (1 << len(word)) - 1, burst.address + start, int.from_bytes(word, "little"))
-            for burst in bursts
-            for start in range(0, len(burst.data), 4)
-            for word in [burst.data[start : start + 4]]
-        ]
-
-    steps, poll = [], ("POLL", 0, address(Window.CONTROL, Page.STATUS), 0)
-    for parity in 0, 1:
-        start = "WRITE", 1 << parity, address(Window.CONTROL, Page.START), 0
-        steps += [poll, *transfers("WRITE", loads), start, poll, *transfers("CHECK", results)]
-    return {"steps": steps, "patience": 2000 + len(steps) * (100 + 2 * design.cols)}
 
 
 def streams(design: Design, a: np.ndarray, b: np.ndarray) -> list[Stream]:

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DATAFLOWS, engine_of, operands, simulated_bus
+from support import DATAFLOWS, engine_of, operands
 
 from systolic.backends.engine import EngineDriver
 from systolic.backends.simulation import Simulation
-from systolic.boards.link.bus import Burst
 from systolic.export.files import export_verilog
 from systolic.hdl.engine.registers import OFFSETS, Error
 from systolic.sim.compiled import compiled
@@ -91,49 +90,3 @@ def test_cocotbext_axi(tmp_path, monkeypatch, dataflow, bandwidth):
     runner.build(sources=[tmp_path / "systolic.v"], build_args=["-g2005"], **where)
     results = runner.test("axi_client", extra_env={"COCOTB_LOG_LEVEL": "WARNING"}, **where)
     assert get_results(results) == (1, 0)
-
-
-COMPACT_PROGRAM = """
-#include <stdint.h>
-void (*write_byte)(uintptr_t, uint8_t);
-uint32_t (*read_word)(uintptr_t);
-#define SYSTOLIC_WRITE_BYTE(address, value) write_byte(address, value)
-#define SYSTOLIC_READ(address) read_word(address)
-#include "systolic.h"
-
-int multiply(void (*write)(uintptr_t, uint8_t), uint32_t (*read)(uintptr_t), void *a, void *b,
-             void *c, uint32_t m, uint32_t k, uint32_t n) {
-  write_byte = write, read_word = read;
-  return systolic_matmul(0, a, b, c, m, k, n);
-}
-"""
-
-
-@pytest.mark.tools
-@pytest.mark.parametrize(("dataflow", "dtype"), [("ws", "int8"), ("os", "int16,int8")])
-def test_the_c_function_of_a_boards_engine_against_the_rtl(tmp_path, dataflow, dtype):
-    options = {
-        "board": "hx8k",
-        "size": "3x2",
-        "dataflow": dataflow,
-        "dtype": dtype,
-        "scratchpad": 1024,
-    }
-    export_verilog(tmp_path, **options)
-    (tmp_path / "program.c").write_text(COMPACT_PROGRAM)
-    subprocess.run(BUILD, shell=True, cwd=tmp_path, check=True)
-    bus = simulated_bus(design := engine_of(**options))
-    write = ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.c_uint8)(
-        lambda at, value: bus.run([Burst(at, bytes([value]))]) and None
-    )
-    read = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_size_t)(
-        lambda at: int.from_bytes(bus.run([Burst.read(at, 4)])[0], "little")
-    )
-    multiply = ctypes.CDLL(tmp_path / "program.so").multiply
-    for m, k, n in (70, 8, 3), (4, 5, 5):
-        a, b = operands(design, m, k, n)
-        c = np.zeros((m, n), str(design.result))
-        arrays = a.astype(str(design.a)), b.astype(str(design.b)), c
-        pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
-        assert multiply(write, read, *pointers, m, 2**20, n) == 1
-        assert multiply(write, read, *pointers, m, k, n) == 0 and np.array_equal(c, a @ b)

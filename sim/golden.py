@@ -56,7 +56,11 @@ class Finish:
 
 def finished_product(a: np.ndarray, b: np.ndarray, finish: Finish) -> np.ndarray:
     a, b = (x.astype(np.int64) - z if z else x for x, z in ((a, finish.a_zero), (b, finish.b_zero)))
-    sums = product(a, b)
+    return finished_sums(product(a, b), finish)
+
+
+def finished_sums(sums: np.ndarray, finish: Finish) -> np.ndarray:
+    """Finish sums from which the zero points of A and B have already been taken."""
     if finish.bias is not None:
         sums = sums.astype(array_type(IntType(_bits(sums, finish.bias) + 2))) + finish.bias
     if finish.scale is not None:

@@ -7,6 +7,7 @@ import sysconfig
 from pathlib import Path
 
 import click
+import numpy as np
 from amaranth.lib.wiring import Out
 from litedram.frontend.axi import LiteDRAMAXI2Native
 from litedram.modules import MT48LC16M16
@@ -27,9 +28,12 @@ from migen import ClockSignal, Finish, If, Instance, ResetSignal, Signal
 from systolic.export.files import export_verilog
 from systolic.hdl.engine.bus import axi4, axi4_lite
 
-CLOCK_HZ = 25_000_000
-BUS_BYTES = 4
-ENGINE = {"size": 4, "scratchpad": "12KiB", "bandwidth": BUS_BYTES}
+CLOCK_HZ = 50_000_000
+# The SDRAM is 16 bits wide, and moves a word a cycle.
+BUS_BYTES = 2
+ENGINE = {"board": "ulx3s-85f", "size": "16x8", "scratchpad": "80KiB", "bandwidth": BUS_BYTES}
+# The large product is of two square matrices, and its sums are divided to give int8 results.
+SIDE, DIVISOR = 256, 2048
 SIMULATION_LIMIT_CYCLES = 10_000_000
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 
@@ -43,6 +47,19 @@ def ports(prefix, signature, bus):
         yield direction(f"{prefix}_{name}", signal)
 
 
+def checksum():
+    """What matmul.c must find for its large product, whose operands this generates in the same way."""
+    seed, words, total = 1, [], 0
+    for _ in range(2 * SIDE * SIDE // 4):
+        seed = (seed * 1664525 + 1013904223) % 2**32
+        words.append(seed ^ seed >> 16)
+    a, b = np.array(words, "<u4").view(np.int8).reshape(2, SIDE, SIDE).astype(int)
+    results = np.rint(a @ b / DIVISOR).clip(-128, 127).astype(np.int8)
+    for word in results.ravel().view("<u4").tolist():
+        total = (total * 31 + word) % 2**32
+    return total
+
+
 class SoC(SoCCore):
     """All that the board and its simulation share. They differ in clocks, UART and SDRAM PHY."""
 
@@ -52,11 +69,11 @@ class SoC(SoCCore):
             platform,
             CLOCK_HZ,
             cpu_type="vexriscv",
-            integrated_rom_size=0x8000,
+            integrated_rom_size=0xC000,
             uart_name=uart_name,
             timer_uptime=True,
         )
-        self.add_sdram(phy=phy, module=MT48LC16M16(CLOCK_HZ, "1:1"), l2_cache_size=8192)
+        self.add_sdram(phy=phy, module=MT48LC16M16(CLOCK_HZ, "1:1"), l2_cache_size=1024)
 
         # An SDRAM port of the engine's own: its transfers pass neither of the CPU's caches.
         dma = AXIInterface(data_width=8 * BUS_BYTES)
@@ -66,8 +83,12 @@ class SoC(SoCCore):
         registers = AXILiteInterface()
         self.bus.add_slave("engine", registers, SoCRegion(size=0x100, cached=False))
 
+        for name, value in {"SIDE": SIDE, "DIVISOR": DIVISOR, "CHECKSUM": checksum()}.items():
+            self.add_constant(f"MATMUL_{name}", value)
+
         engine = export_verilog(folder / "engine", **ENGINE)
-        platform.add_source(engine["files"]["design_file"])
+        self.engine_files = engine["files"]
+        platform.add_source(self.engine_files["design_file"])
         self.specials += Instance(
             engine["top"],
             *ports("m_axi", axi4(BUS_BYTES), dma),
@@ -113,6 +134,7 @@ def simulate(folder):
     platform = SimPlatform("SIM", [("sys_clk", 0, Pins(1)), ("serial", 0, *serial)])
     phy = SDRAMPHYModel(MT48LC16M16(CLOCK_HZ, "1:1"), data_width=16, clk_freq=CLOCK_HZ)
     soc = SoC(platform, CRG(platform.request("sys_clk")), "sim", phy, folder)
+    platform.add_source(soc.engine_files["models"])
     # The BIOS's tests of its ROM and of 2 MiB of SDRAM would take most of the run.
     soc.add_config("BIOS_NO_CRC")
     soc.add_constant("SDRAM_TEST_DISABLE")

@@ -13,10 +13,12 @@ from .common import PATH, clock_option, design_options, json_option, progress_ba
 @click.option("-o", "--output", type=PATH, metavar="DIR", required=True, help="The folder.")
 @click.option("--name", default="systolic", metavar="PREFIX", help="The modules' prefix.")
 @design_options
+@clock_option
 def verilog(output: Path, name: str, as_json: bool, **given: Any) -> None:
     """Export the design as Verilog-2005, with a self-checking testbench and a C driver.
 
-    The defaults are --size 16 --dataflow os --dtype int8 --max-k 65536.
+    The defaults are --size 16 --dataflow os --dtype int8 --max-k 65536. --clock goes in the
+    constraints file.
     """
     from ..export.files import export_verilog
 

@@ -13,7 +13,7 @@ Number = Any
 
 
 class Unknown(ABC):
-    """A number with +, −, ×, floor division of non-negative numbers, comparisons, & and |."""
+    """A number with +, −, ×, comparisons, and //, %, & and | of non-negative numbers."""
 
     @abstractmethod
     def choose(self, if_true: Number, if_false: Number) -> Number: ...
@@ -37,13 +37,14 @@ def most(first: Number, second: Number) -> Number:
 
 def parts(size: Number, part: Number) -> Number:
     """How many parts it takes to cover a size. Unlike `ceil_div`, it divides no negative number."""
-    return (size + (part - 1)) // part
+    return (size - 1) // part + 1
 
 
 def evened(size: Number, part: Number) -> Number:
     """The smallest part that covers the size in no more parts than `part` does."""
-    return parts(size, parts(size, part))
+    # `least` changes nothing, but shows that an unknown result is small, so C can use 32 bits.
+    return least(parts(size, parts(size, part)), part)
 
 
 def last_part(size: Number, part: Number) -> Number:
-    return size - (parts(size, part) - 1) * part
+    return (size - 1) % part + 1

@@ -61,7 +61,9 @@ def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
     """Of a few candidates, the first that reads least."""
     sum_rows, rows = design.shell.sum_rows, design.rows
     cycles = most(m, rows) * parts(k, rows) * parts(n, design.cols)
-    step_words = most(cycles // _FIRST_STEP_SHARE, max(_LEAST_STEP_WORDS, 4 * rows))
+    # No step is as long as 2³⁰ words, and that bound lets the C driver divide in 32 bits.
+    longest = least(cycles // _FIRST_STEP_SHARE, 2**30)
+    step_words = most(longest, max(_LEAST_STEP_WORDS, 4 * rows))
     # Stationary weights take R cycles to load, so blocks of fewer rows would leave the array idle.
     fewest_rows = parts(m, most(m // rows, 1)) if design.weight_stationary else least(m, rows)
     wide = least(most_bands(design), sum_rows // fewest_rows, step_words // (4 * rows))

@@ -1,120 +1,71 @@
-"""`verilog`: a design and its testbench, and an engine's C driver and register table."""
+"""`verilog`: a design, its testbench and its packaging, and an engine's C driver and registers."""
 
 import os
-import re
-import textwrap
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import jinja2
-
-from ..boards.catalog import find_board
+from ..compiler.plain import most_size
 from ..hdl.axi import AxiCore
-from ..hdl.design import Design
-from ..hdl.engine import registers
+from ..hdl.engine.instructions import design_key
 from ..hdl.engine.top import Engine
-from ..hdl.errors import InputError
-from ..hdl.integers import IntType
-from ..hdl.shells import AXI_BUS_BYTES, CoresShell, EngineShell
 from ..installed import versions
-from ..io.output import check_folder, staged
-from ..options import DesignOptions, configure
+from ..options import DesignOptions
 from ..sim.netlist.elaborate import netlist_of
-from ..sim.netlist.expressions import Logic, literal, parameters
-from . import vectors
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
-_TEMPLATES.globals |= {
-    "Logic": Logic,
-    "literal": literal,
-    "registers": registers,
-}
-_TEMPLATES.filters |= {
-    "fold": lambda text: "\n      ".join(
-        textwrap.wrap(text, 90, break_long_words=False, break_on_hyphens=False)
-    ),
-    "ascii": lambda text: str(text).replace("×", "x").replace("→", "->").replace("÷", "/"),
-    "parameters": parameters,
-    "c_type": lambda kind: f"{IntType(kind.container_bits, kind.signed)}_t",
-}
-_TEMPLATES.tests["chained"] = lambda link, grid: grid.chains(link)
-# Every exported file contains this, and a file that does not is never overwritten.
-_SIGNATURE = b"Written by systolic"
-# The suffix and the template of each of the driver's files, by its key in the report.
-_DRIVER = {"header": (".h", "header.h"), "registers": ("_registers.md", "registers.md")}
+from . import driver, vectors
+from .interfaces import port_attributes
+from .memories import with_memory_instances
+from .target import find_target
+from .templates import check_destination, write_files
 
 
 def export_verilog(
     folder: str | os.PathLike[str], *, name: str = "systolic", **options: Unpack[DesignOptions]
 ) -> dict[str, Any]:
-    """Write `name.v`, `name_tb.v` and, for an engine, `name.h` and `name_registers.md`.
+    """Write `name.v`, its testbench, constraints and core file, and an engine's header and table.
 
     A board's engine has its family's primitives, and `name_models.v` if Yosys cannot simulate them.
     Returns what `--json` prints.
     """
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
-        raise InputError(
-            f"--name must be a letter, then up to 63 letters, digits or underscores, not {name!r}"
-        )
-    check_folder(folder := Path(folder))
-    if (board := options.get("board")) is not None:
-        options["board"] = board = find_board(board)
-    design, clock_hz = _exportable(options)
+    check_destination(folder := Path(folder), name)
+    design, clock_hz, board = target = find_target(options)
+    kind = "engine" if design.is_engine else "core"
+    netlist = netlist_of(Engine(design) if design.is_engine else AxiCore(design), **target.hooks())
     a, b = vectors.testing_operands(design)
+    files = {
+        "design_file": (".v", "design.v"),
+        "testbench": ("_tb.v", f"{kind}_testbench.v"),
+        "constraints": (".sdc", "constraints.sdc"),
+        "core_file": (".core", "fusesoc.core"),
+    }
     context = {
-        "prefix": name,
-        "top": f"{name}_{'engine' if design.is_engine else 'core'}",
+        "top": f"{name}_{kind}",
         "design": design,
-        "version": versions()["systolic"],
+        "clock_hz": clock_hz,
+        "board": board,
+        "netlist": with_memory_instances(netlist, f"{name}_memory"),
+        "has_memories": any(
+            x.memories for x in [netlist, *(grid.cell for grid in netlist.grids.values())]
+        ),
+        "attributes": port_attributes(netlist.ports),
         "shape": (*a.shape, b.shape[1]),
     }
     if design.is_engine:
-        files = _DRIVER | {"testbench": ("_tb.v", "engine_testbench.v")}
-        context |= {"netlist": netlist_of(Engine(design))} | vectors.engine_job(design, a, b)
-    else:
-        files = {"testbench": ("_tb.v", "core_testbench.v")}
+        files |= {"header": (".h", "header.h"), "registers": ("_registers.md", "registers.md")}
+        context |= vectors.engine_jobs(design, a, b) | driver.traced_functions(design, name)
         context |= {
-            "netlist": netlist_of(AxiCore(design)),
-            "streams": vectors.streams(design, a, b),
+            "key": design_key(design),
+            "most_size": most_size(design),
+            "modes": driver.MODES,
+            "zero_point_types": driver.zero_point_types(design),
         }
-    files = {"design_file": (".v", "design.v")} | files
-
-    paths = {key: folder / f"{name}{ending}" for key, (ending, _) in files.items()}
-    for path in paths.values():
-        if path.is_file() and _SIGNATURE not in path.read_bytes():
-            raise InputError(f"cannot write {path}: it is not an export, so choose another --name")
-    texts = [
-        _TEMPLATES.get_template(f"{source}.jinja").render(context) for _, source in files.values()
-    ]
-    folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        for path, text in zip(paths.values(), texts, strict=True):
-            stack.enter_context(staged(path)).write(text.encode())
+    else:
+        context["streams"] = vectors.streams(design, a, b)
+    if board and board.family.own_models:
+        files["models"] = "_models.v", "models.v"
+        context["models"] = board.family.own_models.read_text()
     return {
-        "files": {key: str(path) for key, path in paths.items()},
+        "files": write_files(folder, name, files, context),
         "top": context["top"],
         "design": design.to_dict(),
         "versions": versions(),
     }
-
-
-def _exportable(options: DesignOptions) -> tuple[Design, float]:
-    design, clock_hz, bandwidth = configure(**options)
-    if isinstance(design.shell, CoresShell):
-        raise InputError(f"--dataflow {design.name} is for comparison, and is not exported")
-    design.require_engine(bandwidth=options.get("bandwidth"))
-    if isinstance(design.shell, EngineShell) and bandwidth not in AXI_BUS_BYTES:
-        if options.get("bandwidth") is not None:
-            raise InputError(
-                f"an AXI4 bus is 1, 2, 4… or 128 bytes wide, not --bandwidth {bandwidth}"
-            )
-        design = design.inside(replace(design.shell, bus_bytes=max(AXI_BUS_BYTES)))
-    return design, clock_hz

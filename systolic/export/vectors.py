@@ -7,12 +7,15 @@ import numpy as np
 from ..backends.simulation import Simulation
 from ..backends.streams import run_streams
 from ..backends.surroundings import Surroundings
-from ..compiler.job import Write, plan_job
+from ..compiler.job import Write, plan_job, program_writes, start_writes
+from ..compiler.plain import compile_plain, packed_buffers
+from ..compiler.product import Product
 from ..compiler.tiling import plan_streams
 from ..hdl.axi import FLAG_SIGNALS, JOB_BITS
 from ..hdl.design import Design
 from ..hdl.engine.instructions import Buffer
-from ..hdl.integers import IntType
+from ..hdl.integers import INT8, IntType, ceil_div
+from ..hdl.shells import LONG_BURST_BYTES
 from ..sim import golden
 from ..sim.compiled import compiled
 from ..sim.integers import to_bytes
@@ -34,8 +37,12 @@ class Stream:
 
 
 def testing_operands(design: Design) -> tuple[np.ndarray, np.ndarray]:
-    """Random operands with ragged tiles in every direction, and the largest sums in one corner."""
-    m, k, n = design.rows + 1, min(design.max_k, 2 * design.rows + 1), design.cols + 1
+    """Random operands with ragged tiles in every direction, and the largest sums in one corner.
+
+    An engine's rows of A are long enough for long bursts.
+    """
+    long_row = LONG_BURST_BYTES // design.a.container_bytes * design.is_engine
+    m, k, n = design.rows + 1, min(design.max_k, 2 * design.rows + 1 + long_row), design.cols + 1
     rng = np.random.default_rng(0)
     a = rng.integers(design.a.min, design.a.max, (m, k), endpoint=True)
     b = rng.integers(design.b.min, design.b.max, (k, n), endpoint=True)
@@ -63,22 +70,41 @@ def engine_run(
     return job.writes, before, job.memory
 
 
-def engine_job(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
-    """The template's values for the engine's testbench, which lists only non-zero words."""
+def engine_jobs(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, object]:
+    """The template's values for two jobs on dense matrices. The second adds biases and requantises.
 
-    def words(memory: np.ndarray) -> dict[int, int]:
-        rows = memory.reshape(-1, design.shell.bus_bytes)
-        return {int(n): int.from_bytes(rows[n], "little") for n in np.flatnonzero(rows.any(axis=1))}
+    The testbench lists only the words of main memory that are not zero.
+    """
+    (m, k), n, sums = a.shape, b.shape[1], _expected(design, a, b)
+    # These biases centre the last row, and so cannot make any sum overflow.
+    bias = np.where(np.abs(sums).max(axis=0) < design.result.max // 2, -sums[-1], 0)
+    scale = (100 / np.maximum(np.abs(sums + bias)[-2:].max(axis=0), 1).astype(float)).astype("<f4")
+    scaled = golden.finished_sums(sums, golden.Finish(bias=bias, scale=scale))
+    inputs = {Buffer.A: to_bytes(a, design.a), Buffer.B: to_bytes(b, design.b)}
+    inputs |= {Buffer.BIAS: to_bytes(bias, design.result), Buffer.SCALE: scale}
 
-    writes, before, after = engine_run(design, a, b)
-    result_bytes = len(a) * b.shape[1] * design.result.container_bytes
+    writes, before, after = [], bytearray(), bytearray()
+    for is_scaled, result in (False, to_bytes(sums, design.result)), (True, to_bytes(scaled, INT8)):
+        product = Product(m=m, k=k, n=n, bias=is_scaled, requantize=is_scaled)
+        job = compile_plain(design, product, {})
+        buffers = packed_buffers(job, len(before), grain_bytes=1)
+        writes.append(program_writes(job.program) + start_writes(design, buffers))
+        given = b"".join(inputs[buffer].tobytes() for buffer in buffers if buffer in inputs)
+        before += given + bytes(result.size)
+        after += given + result.tobytes()
+
+    def words(memory: bytearray) -> dict[int, int]:
+        size = design.shell.bus_bytes
+        starts = enumerate(range(0, len(memory), size))
+        return {n: x for n, at in starts if (x := int.from_bytes(memory[at : at + size], "little"))}
+
     return {
         "writes": writes,
-        "words": before.size // design.shell.bus_bytes,
+        "words": ceil_div(len(before), design.shell.bus_bytes),
         "before": words(before),
         "after": words(after),
-        # Far more cycles than two jobs take, even at a byte a cycle.
-        "patience": 4000 + 40 * (result_bytes + 4 * (a.size + b.size)),
+        # Far more cycles than the jobs take, even at a byte a cycle.
+        "patience": 20_000 + 100 * len(before),
     }
 
 

@@ -1,26 +1,35 @@
 """The engine as a component of your own Amaranth design, with no CPU.
 
-A small state machine writes one job's registers, and a small RAM is its main memory.
+`systolic.compile` gives the register writes for a fixed product. A small state machine makes them
+from a ROM, and a small RAM is the engine's main memory.
 """
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import numpy as np
-from amaranth import Array, Const, Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import Out
 from amaranth.sim import Simulator
 
+import systolic
 from systolic.hdl.design import Design
-from systolic.hdl.engine.registers import OFFSETS
 from systolic.hdl.engine.top import Engine
 
 A = np.arange(-6, 6, dtype=np.int8).reshape(3, 4)
 B = np.arange(8, dtype=np.int8).reshape(4, 2)
-JOB = {"a_address": 0, "b_address": 12, "c_address": 20, "m": 3, "k": 4, "n": 2}
+
+with TemporaryDirectory() as folder:
+    PROGRAM = systolic.compile("3x4x2", folder, size=2, scratchpad=96, bandwidth=4)
+    lines = Path(PROGRAM["files"]["writes"]).read_text().splitlines()
+WRITES = [int(line, 16) for line in lines if not line.startswith("//")]
+ADDRESSES = {name: buffer["address"] for name, buffer in PROGRAM["buffers"].items()}
 
 
 class Multiply(wiring.Component):
     def __init__(self):
-        words = np.frombuffer(A.tobytes() + B.tobytes(), "<u4")
+        words = np.frombuffer(A.tobytes().ljust(ADDRESSES["b"]) + B.tobytes(), "<u4")
         self.ram = memory.Memory(shape=32, depth=16, init=words.tolist())
         super().__init__({"done": Out(1)})
 
@@ -34,13 +43,13 @@ class Multiply(wiring.Component):
         return m
 
     def command(self, m, bus):
-        writes = JOB | {"interrupt": 1, "start": 1}
-        written = Signal(range(len(writes) + 1))
+        m.submodules.rom = rom = memory.Memory(shape=40, depth=len(WRITES), init=WRITES)
+        read, written = rom.read_port(domain="comb"), Signal(range(len(WRITES) + 1))
         m.d.comb += [
-            bus.awaddr.eq(Array(Const(OFFSETS[name]) for name in writes)[written]),
-            bus.wdata.eq(Array(map(Const, writes.values()))[written]),
+            read.addr.eq(written),
+            Cat(bus.wdata, bus.awaddr).eq(read.data),
             bus.wstrb.eq(0b1111),
-            bus.awvalid.eq(written < len(writes)),
+            bus.awvalid.eq(written < len(WRITES)),
             bus.wvalid.eq(bus.awvalid),
             bus.bready.eq(1),
         ]
@@ -78,7 +87,7 @@ top = Multiply()
 
 async def check(ctx):
     await ctx.tick().until(top.done)
-    words = [ctx.get(top.ram.data[word]) for word in range(5, 11)]
+    words = [ctx.get(top.ram.data[ADDRESSES["c"] // 4 + n]) for n in range(6)]
     product = np.array(words, np.uint32).view(np.int32).reshape(3, 2)
     assert np.array_equal(product, A.astype(int) @ B)
     print(product)

@@ -7,7 +7,7 @@ from .hdl.errors import InputError
 from .run.errors import MismatchError
 
 if TYPE_CHECKING:
-    from .api import compare, estimate, infer, matmul, module_power, roofline, sweep
+    from .api import compare, compile, estimate, infer, matmul, module_power, roofline, sweep
     from .run.result import BoardResult, Result
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "MismatchError",
     "Result",
     "compare",
+    "compile",
     "estimate",
     "infer",
     "matmul",

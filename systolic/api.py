@@ -168,6 +168,13 @@ def module_power(
     return power_of_module(sources, stimulus, **options)
 
 
+def compile(shape: str | tuple[int, int, int], folder: PathLike, **options: Any) -> dict[str, Any]:
+    """Write the program for a fixed `MxKxN` product in `folder`, as a hex file and a C header."""
+    from .export.program import export_program
+
+    return export_program(shape, folder, **options)
+
+
 def infer(
     model: PathLike,
     inputs: Inputs,

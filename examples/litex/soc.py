@@ -48,7 +48,7 @@ def ports(prefix, signature, bus):
 
 
 def checksum():
-    """What matmul.c must find for its large product, whose operands this generates in the same way."""
+    """The checksum of matmul.c's large product, from the same random operands."""
     seed, words, total = 1, [], 0
     for _ in range(2 * SIDE * SIDE // 4):
         seed = (seed * 1664525 + 1013904223) % 2**32

@@ -23,6 +23,8 @@ from .lift import Lifter
 
 _STATE = {"$dff", "$meminit_v2", "$memrd_v2", "$memwr_v2"}
 _SOURCE_PINS = {"$dff": "Q", "$memrd_v2": "DATA"}
+# These keywords of Verilog and SystemVerilog are likely names for a signal.
+_KEYWORDS = "bit", "byte", "edge", "end", "final", "input", "output", "signed", "table", "type"
 _PROBE = re.compile(r"probe__(\w+)")
 
 
@@ -41,7 +43,7 @@ class ModuleReader:
     ) -> None:
         self.flat = flat
         self.module = Module({name: port for name, (port, _) in ports.items()})
-        self.taken = {"clk", *ports}
+        self.taken = {"clk", *_KEYWORDS, *ports}
         self.memory_names: dict[tuple[str, ...], str] = {}
         self.wires: dict[Bits, list[Wire]] = defaultdict(list)
         for wire in flat.wires:

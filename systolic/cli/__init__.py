@@ -15,7 +15,7 @@ _COMMANDS = [
     *(products.demo, products.run, products.compare),
     *(energy.power, energy.roofline),
     *(workloads.estimate, workloads.sweep, workloads.infer),
-    *(hardware.verilog, hardware.build, hardware.boards, hardware.serve),
+    *(hardware.verilog, hardware.compile_, hardware.build, hardware.boards, hardware.serve),
 ]
 
 

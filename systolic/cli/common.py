@@ -71,6 +71,15 @@ simulation_options = together(
     click.option("--quantize", is_flag=True, help="Round floats to integers; report the error."),
     click.option("--html", type=PATH, metavar="FILE", help="Write a page that replays the run."),
 )
+zero_points_option = click.option(
+    "--zero-points",
+    metavar="A,B[,C]",
+    callback=lambda context, option, given: (
+        [click.INT.convert(zero, None, None) for zero in given.split(",")] if given else None
+    ),
+    help="Subtracted from A and B; added to C.",
+)
+relu_option = click.option("--relu", is_flag=True, help="Raise negative results to zero.")
 latency_option = click.option("--latency", type=int, help="Main memory's, in cycles.")
 memory_options = together(
     latency_option,

@@ -6,7 +6,18 @@ from typing import Any
 
 import click
 
-from .common import PATH, clock_option, design_options, json_option, progress_bar, rendered, show
+from .common import (
+    PATH,
+    chosen,
+    clock_option,
+    design_options,
+    json_option,
+    progress_bar,
+    relu_option,
+    rendered,
+    show,
+    zero_points_option,
+)
 
 
 @click.command()
@@ -25,6 +36,37 @@ def verilog(output: Path, name: str, as_json: bool, **given: Any) -> None:
     report = export_verilog(output, name=name, **given)
     summary = f"Wrote {', '.join(report['files'].values())}. The top is {report['top']}."
     show(rendered(report, lambda _: summary, as_json))
+
+
+def _address(text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        raise ValueError(f"an address looks like 4096 or 0x1000, not {text!r}") from None
+
+
+@click.command("compile")
+@click.argument("shape", metavar="MxKxN")
+@click.option("-o", "--output", type=PATH, metavar="DIR", required=True, help="The folder.")
+@click.option("--name", default="systolic", metavar="PREFIX", help="The files' prefix.")
+@click.option("--base", type=_address, metavar="ADDRESS", help="Where the matrices start, or 0.")
+@zero_points_option
+@click.option("--add-bias", is_flag=True, help="Add a bias from memory to each column's sums.")
+@click.option("--requantize", is_flag=True, help="Give int8 results, by scales from memory.")
+@relu_option
+@design_options
+def compile_(shape: str, output: Path, as_json: bool, **given: Any) -> None:
+    """Compile one product to register writes, for a design with no CPU.
+
+    Give it the design options that `verilog` had.
+    """
+    from ..api import compile
+
+    report = compile(shape, output, **chosen(given))
+    lines = [f"Wrote {', '.join(report['files'].values())}, with {report['writes']} writes."]
+    for name, area in report["buffers"].items():
+        lines.append(f"{name}: {area['bytes']:,} bytes at {area['address']:#x}")
+    show(rendered(report, lambda _: "\n".join(lines), as_json))
 
 
 @click.command()

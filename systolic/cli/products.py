@@ -15,11 +15,13 @@ from .common import (
     advancing,
     chosen,
     memory_options,
+    relu_option,
     rendered,
     saif_option,
     show,
     simulation_options,
     together,
+    zero_points_option,
 )
 
 if TYPE_CHECKING:
@@ -87,10 +89,10 @@ def demo(
 @click.option("-o", "--output", type=PATH, metavar="C", help="Write the product: .npy or .csv.")
 @_one_machine
 @click.option("--port", metavar="DEVICE", help="Run on the board at this serial port.")
-@click.option("--zero-points", metavar="A,B[,C]", help="Subtracted from A and B; added to C.")
+@zero_points_option
 @click.option("--bias", metavar="FILE|X,Y,…", help="Added to each column's sums.")
 @click.option("--scale", metavar="FILE|X,Y,…", help="Requantise each column to int8 by this.")
-@click.option("--relu", is_flag=True, help="Raise negative results to zero.")
+@relu_option
 @click.option("--input-gaps", type=float, help="The share of cycles on which an input pauses.")
 @click.option("--output-stalls", type=float, help="The share of cycles on which the output waits.")
 @click.option("--seed", type=int, help="For the sampling, gaps and stalls.")
@@ -108,8 +110,6 @@ def run(
     options = chosen(given)
     per_column = {name: options[name] for name in ("bias", "scale") if name in options}
     require_apart([a, b, *per_column.values()], [output, *(given[x] for x in _FILES)], given)
-    if zeros := options.get("zero_points"):
-        options["zero_points"] = [click.INT.convert(zero, None, None) for zero in zeros.split(",")]
     first, second, *vectors = _read(a, b, header, *per_column.values())
     options |= dict(zip(per_column, vectors, strict=True))
     with ExitStack() as stack:

@@ -1,6 +1,6 @@
 """Numbers that are known only when C code runs. Calculating with them records expressions.
 
-Equal expressions are one object, and each knows the range of its values. An expression with a single
+Equal expressions are one object, and each knows the range of its values. An expression with one
 possible value is folded to a plain integer, so the compiler drops the words that no job needs.
 """
 

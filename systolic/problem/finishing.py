@@ -20,6 +20,11 @@ def three_zero_points(given: Sequence[int]) -> tuple[int, ...]:
     return (*map(int, given), 0)[:3]
 
 
+def require_zero_points_fit(design: Design, zeros: tuple[int, ...]) -> None:
+    for name, zero, kind in zip("ABC", zeros, (design.a, design.b, INT8), strict=True):
+        require_range(f"the zero point of {name}, which is {kind},", zero, kind.min, kind.max)
+
+
 def checked_finish(
     design: Design,
     n: int,
@@ -30,8 +35,7 @@ def checked_finish(
 ) -> Finish:
     """Check the zero points, bias and scale for a product of `n` columns."""
     a_zero, b_zero, c_zero = zeros
-    for name, zero, kind in ("A", a_zero, design.a), ("B", b_zero, design.b), ("C", c_zero, INT8):
-        require_range(f"the zero point of {name}, which is {kind},", zero, kind.min, kind.max)
+    require_zero_points_fit(design, zeros)
     if c_zero and scale is None:
         raise InputError("the result has a zero point only when --scale requantises it")
     biases = scales = None

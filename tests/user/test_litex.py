@@ -18,4 +18,4 @@ def test_a_cpu_multiplies_matrices_in_sdram_through_the_engine(tmp_path):
         timeout=900,
     )
     assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-2000:]
-    assert run.stdout.splitlines()[-1] == "PASS: all 414 results match"
+    assert run.stdout.splitlines()[-1] == "PASS: both products are right"

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 
 from ..hdl.array_parameters import MultiplierKind
 from ..hdl.design import Design
+from ..hdl.engine.instructions import PROGRAM_WORDS
+from ..hdl.engine.link_addresses import LABEL_BYTES
+from ..hdl.engine.sequencer import word_layout
 from ..hdl.errors import InputError
 from ..hdl.integers import ceil_div
-from ..hdl.shells import MIN_BANK_WORDS, Banks
+from ..hdl.shells import LINKED_WORDS, EngineShell
 from .families.family import Family
 from .link.frames import BAUDS
 
@@ -55,12 +58,10 @@ class Board:
 
     def __post_init__(self) -> None:
         design, family = self.design, self.family
-        if (
-            not isinstance(design.shell, Banks)
-            or design.shell.read_cycles < family.block_ram_cycles
-        ):
+        if not design.is_linked or design.shell.read_cycles < family.block_ram_cycles:
             raise InputError(
-                f"{self.name} needs banks, of {family.block_ram_cycles} read_cycles or more"
+                f"{self.name} needs an EngineShell with no bus_bytes, "
+                f"and {family.block_ram_cycles} read_cycles or more"
             )
         if design.dsp_cycles < family.dsp_cycles:
             raise InputError(f"{self.name} needs {family.dsp_cycles} dsp_cycles or more")
@@ -95,7 +96,7 @@ class Board:
 
     def blocks(self, design: Design) -> Counter[str]:
         """The number of block RAMs, SPRAMs and DSP blocks that the design uses."""
-        blocks = sum(self._memories(design).values(), Counter[str]())
+        blocks = self._rams(design)
         if design.dsp_products:
             each = self.family.products_per_dsp(design)
             if not each:
@@ -108,16 +109,21 @@ class Board:
         used = {"luts", *self.blocks(design)}
         return {name: hz for name, hz in self.family.limits_hz.items() if name in used}
 
+    def _rams(self, design: Design) -> Counter[str]:
+        """The RAM blocks of all the memories, with the program's and the labels'."""
+        program = self.family.memories(word_layout(design).size, PROGRAM_WORDS)
+        return sum(self._memories(design).values(), program + self.family.memories(8, LABEL_BYTES))
+
     def _memories(self, design: Design) -> dict[str, Counter[str]]:
         """The RAM blocks that each of the A, B and accumulator memories uses."""
-        banks = design.shell
+        shell = design.shell
         widths = {
-            "a_words": [8] * design.rows * ceil_div(design.a.bits, 8),
-            "b_words": [8] * design.cols * ceil_div(design.b.bits, 8),
-            "sum_words": [design.sum.bits] * design.cols + [design.result.bits],
+            "a_words": [8] * design.rows * design.a.container_bytes,
+            "b_words": [8] * design.cols * design.b.container_bytes,
+            "sum_rows": [design.centred_sum.bits] * design.cols,
         }
         return {
-            name: sum((self.family.memories(n, getattr(banks, name)) for n in bits), Counter[str]())
+            name: sum((self.family.memories(n, getattr(shell, name)) for n in bits), Counter[str]())
             for name, bits in widths.items()
         }
 
@@ -145,17 +151,17 @@ class Board:
 
         Returns None if the memories fit, or if none of those can be halved.
         """
-        banks, memories = design.shell, self._memories(design)
-        for kind, count in sum(memories.values(), Counter[str]()).items():
-            deep = [name for name in memories if getattr(banks, name) > MIN_BANK_WORDS]
+        shell, memories = design.shell, self._memories(design)
+        for kind, count in self._rams(design).items():
+            deep = [name for name in memories if getattr(shell, name) > LINKED_WORDS[0]]
             users = [name for name in deep if memories[name][kind]]
             if count > self.resources.get(kind, 0) and users:
-                name = max(users, key=lambda n: (getattr(banks, n), memories[n][kind]))
-                return replace(design, shell=replace(banks, **{name: getattr(banks, name) // 2}))
+                name = max(users, key=lambda n: (getattr(shell, n), memories[n][kind]))
+                return replace(design, shell=replace(shell, **{name: getattr(shell, name) // 2}))
         return None
 
 
-def _logic(design: Design[Banks]) -> float:
+def _logic(design: Design[EngineShell]) -> float:
     """Estimate the larger of the design's LUT and flip-flop counts, for comparing two designs."""
     a, b, total = design.a.bits, design.b.bits, design.sum.bits
     in_logic = design.cell_rows - design.dsp_products

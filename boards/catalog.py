@@ -10,7 +10,7 @@ from amaranth_boards import ice40_hx8k_b_evn, icebreaker, ulx3s
 from ..hdl.array_parameters import Dataflow, MultiplierKind
 from ..hdl.design import Design
 from ..hdl.errors import InputError
-from ..hdl.shells import Banks
+from ..hdl.shells import EngineShell
 from .board import Board, Led, Pin
 from .ecpix5 import Ecpix5With45F, Ecpix5With85F
 from .families.ecp5 import Ecp5
@@ -31,8 +31,8 @@ def _int8(rows: int, cols: int, **fields: Any) -> Design:
 
 def _ecp5(rows: int, cols: int, cell_rows: int) -> Design:
     """A design with one DSP block in each cell, and extra registers after the distant blocks."""
-    banks = Banks(a_words=2048, b_words=2048, sum_words=512, read_cycles=3)
-    return _int8(rows, cols, cell_rows=cell_rows, cell_dsps=1, dsp_cycles=3, banks=banks)
+    shell = EngineShell(a_words=2048, b_words=2048, sum_rows=512, read_cycles=3)
+    return _int8(rows, cols, cell_rows=cell_rows, cell_dsps=1, dsp_cycles=3, shell=shell)
 
 
 def _ulx3s(chip: int, design: Design, seed: int) -> Board:
@@ -77,11 +77,11 @@ BOARDS = {
             family=Ice40UltraPlus(),
             resources={"block_rams": 30, "single_port_rams": 4, "dsps": 8},
             design=_int8(
-                9,
+                8,
                 4,
-                cell_rows=9,
+                cell_rows=8,
                 cell_dsps=4,
-                shell=Banks(a_words=1024, b_words=SPRAM_WORDS, sum_words=256),
+                shell=EngineShell(a_words=1024, b_words=SPRAM_WORDS, sum_rows=256),
             ),
             clock_hz=49.5e6,
             pass_led=Led("led_g"),
@@ -92,15 +92,27 @@ BOARDS = {
             platform=ice40_hx8k_b_evn.ICE40HX8KBEVNPlatform,
             family=Ice40(),
             resources={"block_rams": 32},
-            design=_int8(8, 5, cell_rows=4, shell=Banks(a_words=512, b_words=1024, sum_words=256)),
+            design=_int8(
+                8, 5, cell_rows=4, shell=EngineShell(a_words=512, b_words=1024, sum_rows=256)
+            ),
             clock_hz=141e6,
         ),
-        _ulx3s(12, _ecp5(15, 8, cell_rows=5), seed=1),
-        _ulx3s(25, _ecp5(33, 7, cell_rows=11), seed=1),
-        _ulx3s(45, _ecp5(44, 10, cell_rows=11), seed=1),
-        _ulx3s(85, _ecp5(44, 19, cell_rows=11), seed=2),
-        _ecpix5(45, _ecp5(44, 10, cell_rows=11), 740e6 / 3, seed=1),
-        _ecpix5(85, _ecp5(44, 19, cell_rows=11), 250e6, seed=2),
+        _ulx3s(12, _ecp5(15, 7, cell_rows=5), seed=1),
+        _ulx3s(
+            25,
+            _int8(
+                26,
+                8,
+                cell_rows=13,
+                dsp_cycles=2,
+                shell=EngineShell(a_words=2048, b_words=2048, sum_rows=512, read_cycles=2),
+            ),
+            seed=1,
+        ),
+        _ulx3s(45, _ecp5(44, 9, cell_rows=11), seed=1),
+        _ulx3s(85, _ecp5(44, 18, cell_rows=11), seed=2),
+        _ecpix5(45, _ecp5(44, 9, cell_rows=11), 740e6 / 3, seed=1),
+        _ecpix5(85, _ecp5(44, 18, cell_rows=11), 250e6, seed=2),
     ]
 }
 

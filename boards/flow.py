@@ -14,17 +14,17 @@ from typing import Any, NoReturn
 
 from amaranth.build.run import LocalBuildProducts
 
-from ..hdl.compact.addresses import Identity
+from ..hdl.engine.identity import Identity
 from ..hdl.design import Design
 from ..hdl.errors import InputError, writing
 from . import tools
 from .board import Board
 from .families.family import Pll
 from .link.bridge import fastest_baud
-from .self_test import SelfTest, check_testable
+from .self_test import SelfTest
 from .timing import SLACK_NS, meets_timing
 from .tools import Usage
-from .top import LinkedEngine, Top
+from .top import UartEngine, Top
 
 _BEFORE_SYNTHESIS = [
     # Yosys 0.71 can confuse Amaranth's wire for lane 1, `values[1]`, with bit 1 of `values`.
@@ -56,7 +56,8 @@ class Build:
     """One bitstream to build. The tools run, and leave their logs, in `folder/work`.
 
     If `clock_hz` is None, the build uses the board's clock, and falls back to a slower one if that
-    misses timing. If `clock_hz` is given, missing timing is an error.
+    misses timing. If `clock_hz` is given, missing timing is an error. If `self_test` has a
+    program, the bitstream holds a `SelfTest` that runs it, in place of the link.
     """
 
     board: Board
@@ -64,7 +65,7 @@ class Build:
     folder: Path
     seed: int
     clock_hz: float | None = None
-    self_test: bool = False
+    self_test: bytes = b""
 
     @property
     def work(self) -> Path:
@@ -160,13 +161,12 @@ class Build:
     def _plan(self, pll: Pll) -> Any:
         """Elaborate the top level, and return Amaranth's build plan for it."""
         board, family = self.board, self.board.family
-        inside: LinkedEngine | SelfTest
+        inside: UartEngine | SelfTest
         if (baud := self._baud(pll)) is None:
-            check_testable(self.design)
-            inside = SelfTest(self.design)
+            inside = SelfTest(self.design, self.self_test)
         else:
             identity = Identity(self.design, pll.output_hz, board.name)
-            inside = LinkedEngine(identity, pll.output_hz / baud)
+            inside = UartEngine(identity, pll.output_hz / baud)
         options = f"--seed {self.seed} {tools.timing_options(family)} {family.placer_options}"
         return board.platform().build(
             Top(board, pll, inside),

@@ -8,25 +8,27 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
-from ..hdl.compact.addresses import Identity, Page, lane_bits, registers
-from ..hdl.compact.top import CompactEngine
 from ..hdl.design import Design
+from ..hdl.engine.identity import Identity
+from ..hdl.engine.link_addresses import Page, lane_bits, word_bytes
+from ..hdl.engine.linked import LinkedEngine
 from ..hdl.errors import InputError
-from ..hdl.integers import IntType
-from ..hdl.pipeline import register
-from . import layout
-from .layout import pack
+from ..hdl.integers import IntType, ceil_div, select_cycles
+from ..hdl.pipeline import register, select
 from .link.frames import POLYNOMIAL
 
 _SEED = 0x2545F491
+# The program of one block of one band fits in this many words.
+_PROGRAM_WORDS = 32
 
 
 class _Phase(IntEnum):
     REGISTERS = 0
-    A = 1
-    B = 2
-    START = 3
-    RESULTS = 4
+    PROGRAM = 1
+    A = 2
+    B = 3
+    START = 4
+    RESULTS = 5
 
 
 def _stirred(state: Any, byte: Any) -> Any:
@@ -34,47 +36,44 @@ def _stirred(state: Any, byte: Any) -> Any:
     return state >> 1 ^ -(state & 1) & POLYNOMIAL ^ byte
 
 
-def check_testable(design: Design) -> None:
-    """Raise `InputError` if the self-test cannot run on this design."""
+def _span_bytes(design: Design) -> int:
+    """Every phase visits these offsets of every addressable lane, so one counter serves all."""
+    results = IntType(design.rows).container_bits * design.result.container_bytes
+    return max(results, _PROGRAM_WORDS * word_bytes(design))
+
+
+def _filled_words(design: Design, name: str) -> int:
+    size: int = getattr(design, name).container_bytes
+    return min(int(design.shell.words(name)), _span_bytes(design) // size)
+
+
+def tested_shape(design: Design) -> tuple[int, int, int]:
+    """The M, K and N of the test's job. Raises `InputError` if the design cannot run it."""
     if design.is_approximate:
         raise InputError("--self-test expects numpy's products, and cannot go with --approximate")
     if design.weight_stationary and design.max_k < design.rows:
         raise InputError(f"the self-test of {design} needs --max-k {design.rows} or more")
+    m, rows = _span_bytes(design) // design.result.container_bytes, design.rows
+    k = min(_filled_words(design, "a") // m * rows, _filled_words(design, "b"), design.max_k)
+    return m, k - k % rows or k, design.cols
 
 
 class SelfTest(wiring.Component):
-    """A compact engine, and a state machine that drives it in place of a host.
+    """A linked engine, and a state machine that drives it in place of a host.
 
     Each round fills the scratchpad, runs a job that keeps every cell busy, and reads every result.
-    One LFSR generates the operands and then compresses the results into a signature, which must
-    equal the one computed with numpy. `passed` rises after the first correct round. A wrong round
-    clears it and sets `failed` until reset. If neither rises, the engine is not answering.
+    `program` is that job, of `tested_shape`, with both operands at word 0. One LFSR generates the
+    operands and then compresses the results into a signature, which must equal the one computed
+    with numpy. `passed` rises after the first correct round. A wrong round clears it and sets
+    `failed` until reset. If neither rises, the engine is not answering.
     """
 
     passed: Signal
     failed: Signal
 
-    def __init__(self, design: Design) -> None:
-        self.design, banks = design, design.shell
-        # Every phase visits the same offsets in every addressable lane, so one counter serves all.
-        self._sums = IntType(design.rows).container_bits
-        self._span = self._sums * design.result.container_bytes
-        self._words = {
-            _Phase.A: min(banks.a_words, self._span // design.a.container_bytes),
-            _Phase.B: min(banks.b_words, self._span // design.b.container_bytes),
-        }
-        words, rows = min(self._words.values()), design.rows
-        if design.weight_stationary:
-            self._m, self._k = self._sums, rows * min(words // self._sums, design.max_k // rows)
-        else:
-            self._m, self._k = rows, min(words, design.max_k)
+    def __init__(self, design: Design, program: bytes) -> None:
+        self.design, self._program, self._span = design, program, _span_bytes(design)
         super().__init__({"passed": Out(1), "failed": Out(1)})
-
-    def _registers(self) -> bytes:
-        """The contents of the job registers for the test's job."""
-        fields = registers(self.design)
-        job = layout.job_registers(self.design, self._m, self._k, self.design.cols)
-        return pack(fields, **dict.fromkeys(fields, 0) | job)[1]
 
     def _expected_state(self) -> int:
         """The LFSR's state at the end of a correct round, computed with numpy."""
@@ -83,30 +82,24 @@ class SelfTest(wiring.Component):
         for place in np.ndindex(written.shape):
             written[place], state = state & 0xFF, _stirred(state, 0)
 
-        def words(phase: _Phase, kind: IntType) -> np.ndarray:
+        def words(phase: _Phase, name: str) -> np.ndarray:
+            kind = getattr(design, name)
             numbers = written[phase].view(f"<u{kind.container_bytes}").astype(object)
-            return np.asarray(kind.wrap(numbers[:, -self._words[phase] :]))
+            return np.asarray(kind.wrap(numbers[:, -_filled_words(design, name) :])).T
 
-        # Laying out a matrix of indexes shows which element each word of a lane holds.
-        a, b = np.zeros((self._m, self._k), object), np.zeros((self._k, design.cols), object)
-        for matrix, lay_out, held in (
-            (a, layout.a_lanes, words(_Phase.A, design.a)),
-            (b, layout.b_lanes, words(_Phase.B, design.b)),
-        ):
-            for lane, places in enumerate(
-                lay_out(design, np.arange(matrix.size).reshape(matrix.shape))
-            ):
-                matrix.flat[places] = held[lane, : len(places)]
-        results = np.zeros((lanes, self._sums), object)
-        results[: design.cols, : self._m] = (a @ b).T
-        for result in results.flat:
+        m, k, n = tested_shape(design)
+        a = words(_Phase.A, "a")[: m * ceil_div(k, design.rows), : design.rows].reshape(m, -1)
+        # The lanes of results repeat at a power of two, and those past the last column are zero.
+        results = np.zeros((1 << (n - 1).bit_length(), m), object)
+        results[:n] = (a[:, :k] @ words(_Phase.B, "b")[:k, :n]).T
+        for result in np.resize(results, (lanes, m)).flat:
             for byte in int(result).to_bytes(design.result.container_bytes, "little", signed=True):
                 state = _stirred(state, byte)
         return int(state)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.engine = engine = CompactEngine(Identity(self.design))
+        m.submodules.engine = engine = LinkedEngine(Identity(self.design))
         access, answer = engine.access, engine.answer
         offset, lane = Signal(range(self._span)), Signal(lane_bits(self.design))
         phase, parity = Signal(len(_Phase), init=1), Signal()
@@ -129,17 +122,15 @@ class SelfTest(wiring.Component):
             m.d.sync += self.failed.eq(self.failed | wrong.any())
             m.d.sync += self.passed.eq(~self.failed & ~wrong.any())
 
-        # The next access waits until the pipelined address, phase and LFSR have been updated.
-        settling = Signal(4, init=1)
+        # The next access waits until the pipelined address, phase, LFSR and program have been updated.
+        settling = Signal(3 + select_cycles(self._span), init=1)
         m.d.sync += settling.eq(Cat(answer.valid, settling))
         m.d.comb += access.valid.eq(settling[-1])
-        # The job registers are aliased throughout their page, so the bytes written must repeat too.
-        job = self._registers()
-        job_byte = Const(int.from_bytes(job, "little")).word_select(
-            offset[: (len(job) - 1).bit_length()], 8
-        )
-        is_control = phase[_Phase.REGISTERS] | phase[_Phase.START]
-        page = Mux(phase[_Phase.START], Page.START, Page.REGISTERS)
+        program = Const(int.from_bytes(self._program, "little"), 8 * self._span)
+        program_byte = select(m, "program", program, 8, offset, enable=Const(1))
+        is_control = phase[_Phase.REGISTERS] | phase[_Phase.PROGRAM] | phase[_Phase.START]
+        page = Mux(phase[_Phase.PROGRAM], Page.PROGRAM, Page.REGISTERS)
+        page = Mux(phase[_Phase.START], Page.START, page)
         m.d.comb += [
             access.payload.window.eq(
                 Cat(
@@ -149,6 +140,8 @@ class SelfTest(wiring.Component):
             access.payload.lane.eq(Mux(is_control, page, lane)),
             access.payload.offset.eq(Mux(phase[_Phase.START], parity, offset)),
             access.payload.write.eq(~phase[_Phase.RESULTS]),
-            access.payload.data.eq(Mux(phase[_Phase.REGISTERS], job_byte, state)),
+            access.payload.data.eq(
+                Mux(is_control, Mux(phase[_Phase.PROGRAM], program_byte, 0), state)
+            ),
         ]
         return m

@@ -9,8 +9,8 @@ from amaranth.lib import io, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out, connect
 
-from ..hdl.compact.addresses import Identity
-from ..hdl.compact.top import CompactEngine
+from ..hdl.engine.identity import Identity
+from ..hdl.engine.linked import LinkedEngine
 from ..hdl.pipeline import delay
 from .board import Board
 from .families.family import Pll
@@ -22,8 +22,8 @@ from .self_test import SelfTest
 _RESET_CYCLES = 1024
 
 
-class LinkedEngine(wiring.Component):
-    """The compact engine, connected to a UART by the serial bridge."""
+class UartEngine(wiring.Component):
+    """The linked engine, connected to a UART by the serial bridge."""
 
     rx: Signal
     tx: Signal
@@ -35,7 +35,7 @@ class LinkedEngine(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.bridge = bridge = Bridge(self.bit_cycles)
-        m.submodules.engine = engine = CompactEngine(self.identity)
+        m.submodules.engine = engine = LinkedEngine(self.identity)
         connect(m, bridge.access, engine.access)
         connect(m, engine.answer, bridge.answer)
         m.d.comb += bridge.rx.eq(self.rx), self.tx.eq(bridge.tx)
@@ -45,7 +45,7 @@ class LinkedEngine(wiring.Component):
 class Top(Elaboratable):
     """Clocks `inside` from the PLL, and holds it in reset until the PLL's lock is steady."""
 
-    def __init__(self, board: Board, pll: Pll, inside: LinkedEngine | SelfTest) -> None:
+    def __init__(self, board: Board, pll: Pll, inside: UartEngine | SelfTest) -> None:
         self.board, self.pll, self.inside = board, pll, inside
 
     def elaborate(self, platform: Any) -> Module:

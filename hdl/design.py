@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 from .array_parameters import ArrayParameters
 from .errors import InputError
 from .integers import ceil_div
-from .shells import Banks as Banks
 from .shells import EngineShell, Shell, StreamShell, engine_shell
 
 _Shell = TypeVar("_Shell", bound=Shell)
@@ -16,17 +15,16 @@ _Shell = TypeVar("_Shell", bound=Shell)
 class Design(ArrayParameters, Generic[_Shell]):
     """An array in its `shell`, whose type is the kind of machine. The default is the bare core.
 
-    `banks=x` is short for `shell=x`, and `scratchpad_bytes=n` for an engine with a 32-bit bus.
+    `scratchpad_bytes=n` is short for the shell of an engine with a 32-bit bus.
     """
 
     shell: _Shell = field(default=StreamShell())  # type: ignore[assignment]
-    banks: InitVar[Banks | None] = None
     scratchpad_bytes: InitVar[int] = 0
 
-    def __post_init__(self, banks: Banks | None, scratchpad_bytes: int) -> None:
+    def __post_init__(self, scratchpad_bytes: int) -> None:
         super().__post_init__()
-        if banks or scratchpad_bytes:
-            object.__setattr__(self, "shell", banks or engine_shell(self, scratchpad_bytes, 4))
+        if scratchpad_bytes:
+            object.__setattr__(self, "shell", engine_shell(self, scratchpad_bytes, 4))
         self.shell.check(self)
 
     def inside(self, shell: Shell) -> "Design":
@@ -36,7 +34,7 @@ class Design(ArrayParameters, Generic[_Shell]):
     def core(self) -> "Design":
         """The bare core inside an engine."""
         core = self.inside(StreamShell(self.block_rows)) if self.is_engine else self
-        return replace(core, cell_rows=1, cell_dsps=0) if isinstance(self.shell, Banks) else core
+        return replace(core, cell_rows=1, cell_dsps=0) if self.is_linked else core
 
     @property
     def is_systolic(self) -> bool:
@@ -45,6 +43,10 @@ class Design(ArrayParameters, Generic[_Shell]):
     @property
     def is_engine(self) -> bool:
         return self.shell.is_engine
+
+    @property
+    def is_linked(self) -> bool:
+        return self.shell.is_linked
 
     @property
     def block_rows(self) -> int:
@@ -92,7 +94,12 @@ class Design(ArrayParameters, Generic[_Shell]):
         )
 
     def to_dict(self) -> dict[str, object]:
-        shell, sizes = self.shell, ("a_words", "b_words", "sum_words", "read_cycles")
+        shell, banks, fetching = self.shell, None, {}
+        if isinstance(shell, EngineShell) and shell.is_linked:
+            banks = {"a_words": shell.a_words, "b_words": shell.b_words}
+            banks |= {"sum_words": shell.sum_rows, "read_cycles": shell.read_cycles}
+        elif isinstance(shell, EngineShell):
+            fetching = vars(shell)
         return {
             "rows": self.rows,
             "cols": self.cols,
@@ -105,9 +112,9 @@ class Design(ArrayParameters, Generic[_Shell]):
             "counts_toggles": shell.counts_toggles,
             "block_rows": self.block_rows,
             "scratchpad": self.on_chip_bytes,
-            "banks": {x: getattr(shell, x) for x in sizes} if isinstance(shell, Banks) else None,
+            "banks": banks,
             "cell_rows": self.cell_rows,
             "dsp_products": self.dsp_products,
-            "bus_bytes": shell.bus_bytes if isinstance(shell, EngineShell) else None,
-            "accumulator_bytes": self.block_rows * self.cols * self.sum.bits // 8,
+            **{name: fetching.get(name) for name in ("bus_bytes", "output_lanes", "address_bits")},
+            "accumulator_bytes": shell.accumulator_bits(self) // 8,
         }

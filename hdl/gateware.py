@@ -4,20 +4,21 @@ from collections.abc import Callable
 
 from amaranth.lib import wiring
 
-from .compact.addresses import Identity
-from .compact.top import CompactEngine
 from .core import Core
 from .design import Design
+from .engine.identity import Identity
+from .engine.linked import LinkedEngine
 from .engine.top import Engine
 from .rivals.cannon import Cannon
 from .rivals.cores import Cores
 from .rivals.tiled import TiledCores
-from .shells import Banks, CoresShell, EngineShell, Shell, StreamShell, TiledShell, TorusShell
+from .shells import CoresShell, EngineShell, Shell, StreamShell, TiledShell, TorusShell
 
 _GATEWARE: dict[type[Shell], Callable[[Design], wiring.Component]] = {
     StreamShell: Core,
-    EngineShell: Engine,
-    Banks: lambda design: CompactEngine(Identity(design)),
+    EngineShell: lambda design: (
+        LinkedEngine(Identity(design)) if design.is_linked else Engine(design)
+    ),
     TorusShell: Cannon,
     CoresShell: Cores,
     TiledShell: TiledCores,

@@ -17,8 +17,10 @@ LONG_BURST_BYTES = 128
 PARAMETER_BLOCKS = 5
 _LEAST_SUM_ROWS = 128
 _MAX_WORDS = 2**20
-MIN_BANK_WORDS = 128
-_MAX_COMPACT_SIDE, _MAX_CORES_SIDE = 128, 32
+# A linked engine's memories have from 128 to 16,384 words, and a lane of one has up to 64 KiB.
+LINKED_WORDS = [128 << n for n in range(8)]
+_LANE_BYTES = 2**16
+_MAX_LINKED_SIDE, _MAX_CORES_SIDE = 128, 32
 _MAX_STRIPES = 2**16
 _MIN_CELL_WORDS = 4
 # The K for which the default scratchpad holds four bands of A and two of B.
@@ -38,6 +40,11 @@ class Shell:
     is_engine: ClassVar[bool] = False
     counts_toggles: bool = False
 
+    @property
+    def is_linked(self) -> bool:
+        """Whether this is an engine with no main memory, which a host feeds over a link."""
+        return False
+
     def check(self, array: ArrayParameters) -> None:
         """Refuse an array that this shell cannot hold."""
 
@@ -48,6 +55,10 @@ class Shell:
     def on_chip_bytes(self, array: ArrayParameters) -> int:
         """The size of all the memory for operands."""
         return 0
+
+    def accumulator_bits(self, array: ArrayParameters) -> int:
+        """The size of all the memory for sums."""
+        return self.block_rows(array) * array.cols * array.sum.bits
 
 
 def _bytes_of(array: ArrayParameters, a_words: int, b_words: int) -> int:
@@ -79,9 +90,9 @@ class EngineShell(Shell):
     With no `b_words` the scratchpad is pooled: A and B share all the words. The accumulators hold
     `sum_rows` rows, and every RAM has a latency of `read_cycles`.
 
-    Main memory's bus is `bus_bytes` wide, with up to `rows_in_flight` rows being read. With no bus,
-    a host writes the scratchpad and reads the results, which one bit-serial lane finishes.
-    Otherwise the output stage has `output_lanes` lanes, each of which gives a result a cycle.
+    Main memory's bus is `bus_bytes` wide, with up to `rows_in_flight` rows being read. The output
+    stage has `output_lanes` lanes, each of which gives a result a cycle. With no bus the engine is
+    linked: a host writes the scratchpad and reads the results, which one bit-serial lane finishes.
     """
 
     is_engine = True
@@ -96,6 +107,8 @@ class EngineShell(Shell):
     counts_toggles: bool = False
 
     def check(self, array: ArrayParameters) -> None:
+        if self.is_linked:
+            self._check_linked(array)
         for name, least, most in [
             ("sum_rows", array.rows, 2**14),
             ("bus_bytes", self.has_main_memory, MAX_BUS_BYTES),
@@ -105,10 +118,12 @@ class EngineShell(Shell):
             if value.bit_count() > 1:
                 raise InputError(f"{name} must be a power of two, not {value}")
         require_range("read_cycles", self.read_cycles, 1, 8)
-        require_range("a_words", self.a_words, (2 + 4 * self.is_pooled) * array.rows, _MAX_WORDS)
-        require_range("b_words", self.b_words, 2 * array.rows * bool(self.b_words), _MAX_WORDS)
-        if self.is_pooled and not (self.has_main_memory and _can_pool(array)):
-            raise InputError("b_words is needed, without main memory or if A's and B's rows differ")
+        # An engine that loads for itself fills one tile while it reads another.
+        least = array.rows * (1 + self.has_main_memory)
+        require_range("a_words", self.a_words, least * (1 + 2 * self.is_pooled), _MAX_WORDS)
+        require_range("b_words", self.b_words, least * bool(self.b_words), _MAX_WORDS)
+        if self.is_pooled and not _can_pool(array):
+            raise InputError("b_words is needed, because A's and B's rows differ in size")
         if self.address_bits not in (32, 64):
             raise InputError(f"--address-bits must be 32 or 64, not {self.address_bits}")
         if self.output_lanes not in (lanes := _divisors(array.cols if self.has_main_memory else 1)):
@@ -117,9 +132,25 @@ class EngineShell(Shell):
                 f"{', '.join(map(str, lanes))}, not {self.output_lanes}"
             )
 
+    def _check_linked(self, array: ArrayParameters) -> None:
+        require_range("the number of rows", array.rows, 1, _MAX_LINKED_SIDE)
+        require_range("the number of columns", array.cols, 1, _MAX_LINKED_SIDE)
+        for name, kind in ("a_words", array.a), ("b_words", array.b), ("sum_rows", array.result):
+            sizes = [x for x in LINKED_WORDS if x * kind.container_bytes <= _LANE_BYTES]
+            if (words := getattr(self, name)) not in sizes:
+                raise InputError(
+                    f"{name} must be a power of two from {sizes[0]} to {sizes[-1]:,}, not {words}"
+                )
+        if array.is_low_power:
+            raise InputError("--multiplier low-power is for ASICs, and cannot go with a board")
+
     @property
     def has_main_memory(self) -> bool:
         return bool(self.bus_bytes)
+
+    @property
+    def is_linked(self) -> bool:
+        return not self.has_main_memory
 
     @property
     def is_pooled(self) -> bool:
@@ -148,6 +179,21 @@ class EngineShell(Shell):
 
     def on_chip_bytes(self, array: ArrayParameters) -> int:
         return self.a_words * row_bytes(array, "a") + self.b_words * row_bytes(array, "b")
+
+    def accumulator_bits(self, array: ArrayParameters) -> int:
+        rows = self.sum_rows + self.result_rows * self.has_main_memory
+        return rows * array.cols * array.centred_sum.bits
+
+    def within(self, array: ArrayParameters, most_bytes: int) -> Self:
+        """Halve the deeper of a linked engine's A and B until they take at most `most_bytes`."""
+        least = _bytes_of(array, array.rows, array.cols) * LINKED_WORDS[0]
+        what = f"the scratchpad's bytes, on this board at {array.rows}×{array.cols},"
+        require_range(what, most_bytes, least, self.on_chip_bytes(array))
+        shell = self
+        while shell.on_chip_bytes(array) > most_bytes:
+            deeper = "a_words" if shell.a_words >= shell.b_words else "b_words"
+            shell = replace(shell, **{deeper: getattr(shell, deeper) // 2})
+        return shell
 
 
 def row_bytes(array: ArrayParameters, operand: str) -> int:
@@ -200,48 +246,6 @@ def default_bandwidth(array: ArrayParameters) -> int:
     widest = max(_bytes_of(array, array.rows, 0), _bytes_of(array, 0, array.cols))
     results = array.cols * array.result.container_bytes // 2
     return min(IntType(max(2 * widest, results)).container_bits, MAX_BUS_BYTES)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Banks(Shell):
-    """The boards' compact engine, with a bank of this many words per lane of A, B and the sums.
-
-    The banks have a read latency of `read_cycles`.
-    """
-
-    is_engine = True
-    a_words: int
-    b_words: int
-    sum_words: int
-    read_cycles: int = 1
-    counts_toggles: bool = False
-
-    def check(self, array: ArrayParameters) -> None:
-        require_range("the number of rows", array.rows, 1, _MAX_COMPACT_SIDE)
-        require_range("the number of columns", array.cols, 1, _MAX_COMPACT_SIDE)
-        require_range("read_cycles", self.read_cycles, 1, 8)
-        for name in "a_words", "b_words", "sum_words":
-            if (words := getattr(self, name)) not in [MIN_BANK_WORDS << n for n in range(8)]:
-                raise InputError(f"{name} must be a power of two from 128 to 16,384, not {words}")
-        if array.is_low_power:
-            raise InputError("--multiplier low-power is for ASICs, and cannot go with a board")
-
-    def block_rows(self, array: ArrayParameters) -> int:
-        return self.sum_words
-
-    def on_chip_bytes(self, array: ArrayParameters) -> int:
-        return _bytes_of(array, array.rows * self.a_words, array.cols * self.b_words)
-
-    def within(self, array: ArrayParameters, most_bytes: int) -> Self:
-        """Halve the deeper of A's and B's banks until they take no more than `most_bytes`."""
-        least = _bytes_of(array, array.rows, array.cols) * MIN_BANK_WORDS
-        what = f"the scratchpad's bytes, on this board at {array.rows}×{array.cols},"
-        require_range(what, most_bytes, least, self.on_chip_bytes(array))
-        banks = self
-        while banks.on_chip_bytes(array) > most_bytes:
-            deeper = "a_words" if banks.a_words >= banks.b_words else "b_words"
-            banks = replace(banks, **{deeper: getattr(banks, deeper) // 2})
-        return banks
 
 
 @dataclass(frozen=True)

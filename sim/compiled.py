@@ -4,15 +4,14 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from ..hdl.design import Design
-from ..hdl.shells import Banks
 from .cache import remembered
 from .compiler.program import Program, host_cpu
 from .netlist.graph import Module
 
 
 def as_simulated(design: Design) -> Design:
-    # A compact engine reports its `max_k`, so rounding that up would change its gateware.
-    return design if isinstance(design.shell, Banks) else design.rounded_up()
+    # A linked engine reports its `max_k`, so rounding that up would change its gateware.
+    return design if design.is_linked else design.rounded_up()
 
 
 @lru_cache(maxsize=2)
@@ -30,7 +29,7 @@ def compiled(design: Design) -> Program:
 
 @lru_cache(maxsize=32)
 def _compiled(design: Design) -> Program:
-    mostly_idle = isinstance(design.shell, Banks)
+    mostly_idle = design.is_linked
     return cached_program(lambda: netlist(design), design, mostly_idle=mostly_idle)
 
 

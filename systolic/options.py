@@ -53,6 +53,7 @@ class DesignOptions(TypedDict, total=False):
     bandwidth: int | None
     output_lanes: int | None
     address_bits: int | None
+    matmul_only: bool | None
     board: "Board | str | os.PathLike[str] | None"
     clock: float | str | None
 
@@ -124,7 +125,9 @@ def _setup(job: Design | None, given: dict[str, Any], fields: dict[str, Any]) ->
         design = design.inside(
             engine_shell(design, size_bytes, bus_bytes, counts_toggles=counts_toggles, **engine)
         )
-    design.require_engine(count_toggles=counts_toggles, **engine)
+    design.require_engine(
+        count_toggles=counts_toggles, matmul_only=given.get("matmul_only"), **engine
+    )
     if "padding" in given and rival is not TiledShell:
         raise InputError("--padding is for --dataflow tiled")
     return Setup(design, hertz(given.get("clock", DEFAULT_CLOCK_HZ)), bandwidth)
@@ -194,16 +197,18 @@ def _find_board(name: "Board | str | os.PathLike[str]") -> "Board":
 
 
 def _for_board(board: "Board", given: dict[str, Any], fields: dict[str, Any]) -> Setup:
-    if "bandwidth" in given:
-        raise InputError("--bandwidth cannot go with --board, whose main memory is the host")
-    banks = replace(board.design.shell, counts_toggles=bool(given.get("count_toggles")))
-    design = board.adapted(**fields, shell=banks)
+    for name in sorted(given.keys() & {"bandwidth", "output_lanes", "address_bits"}):
+        raise InputError(
+            f"--{name.replace('_', '-')} cannot go with --board, whose main memory is the host"
+        )
+    shell = replace(board.design.shell, counts_toggles=bool(given.get("count_toggles")))
+    design = board.adapted(**fields, shell=shell)
     if "scratchpad" in given:
         most_bytes = scratchpad_bytes(given["scratchpad"])
         design = (
             design.inside(design.shell.within(design, most_bytes)) if most_bytes else design.core()
         )
-    design.require_engine(count_toggles=banks.counts_toggles)
+    design.require_engine(count_toggles=shell.counts_toggles, matmul_only=given.get("matmul_only"))
     # The host gives a board's engine a byte a cycle. The bare core's streams have no limit.
     return Setup(design, hertz(given.get("clock", board.clock_hz)), 1 if design.is_engine else None)
 

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 
 import systolic
-from systolic.backends.compact import driver
-from systolic.backends.compact.simulated_bus import SimulatedBus
+from systolic.backends.linked import driver
+from systolic.backends.linked.simulated_bus import SimulatedBus
 from systolic.backends.simulation import Simulation
 from systolic.backends.streams import load_streams
 from systolic.backends.surroundings import Surroundings
-from systolic.compiler.compact import plan_compact
+from systolic.compiler.linked import plan_linked
 from systolic.compiler.tiling import plan_streams
 from systolic.hdl.design import Design
-from systolic.hdl.shells import Banks
+from systolic.hdl.shells import EngineShell
 from systolic.options import configure
 from systolic.sim.compiled import compiled
 from systolic.sim.compiler.generate import compile_netlist
@@ -67,11 +67,13 @@ def finish(machine, job, watchers=()):
     Simulation(machine, job.design, watchers).until(lambda: machine.collected("c"))
 
 
-def compact_design(rows, cols, words=(128, 256, 128), read_cycles=1, **fields):
+def linked_design(rows, cols, words=(128, 256, 128), read_cycles=1, **fields):
     """With memories so small that modest products take many jobs."""
-    banks = Banks(a_words=words[0], b_words=words[1], sum_words=words[2], read_cycles=read_cycles)
+    shell = EngineShell(
+        a_words=words[0], b_words=words[1], sum_rows=words[2], read_cycles=read_cycles
+    )
     return Design(
-        rows=rows, cols=cols, shell=banks, **{"dataflow": "ws", "multiplier": "lut"} | fields
+        rows=rows, cols=cols, shell=shell, **{"dataflow": "ws", "multiplier": "lut"} | fields
     )
 
 
@@ -80,6 +82,6 @@ def simulated_bus(design):
 
 
 def drive(bus, design, a, b, **finish):
-    """The product by a compact engine's driver, and its report."""
-    running = driver.Driver(bus, plan_compact(design, a, b, Finish(**finish)))
+    """The product by a linked engine's driver, and its report."""
+    running = driver.Driver(bus, plan_linked(design, a, b, Finish(**finish)))
     return running.multiply(), running.report

@@ -64,7 +64,7 @@ class Family(ABC):
     dsp_byte_products: ClassVar[int] = 1
     # This maps each width of a block RAM to its depth.
     block_ram_words: ClassVar[Mapping[int, int]]
-    # These latencies are the minimum values of `Banks.read_cycles` and `Design.dsp_cycles`.
+    # These latencies are the minimum values of a design's `read_cycles` and `dsp_cycles`.
     block_ram_cycles: ClassVar[int] = 1
     dsp_cycles: ClassVar[int] = 1
     # This Verilog file has simulation models of the primitives for which Yosys has none.

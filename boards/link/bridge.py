@@ -6,9 +6,9 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...hdl.compact.port import ACCESSES, ANSWERS
-from ...hdl.compact.top import slowest_answer_cycles
 from ...hdl.design import Design
+from ...hdl.engine.link_port import ACCESSES, ANSWERS
+from ...hdl.engine.linked import slowest_answer_cycles
 from ...hdl.pipeline import Bundle, register
 from ...hdl.streams import Stream
 from . import frames

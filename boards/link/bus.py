@@ -1,4 +1,4 @@
-"""What a driver needs of its way to a compact engine, be that a simulation or a cable."""
+"""What a driver needs of its way to a linked engine, be that a simulation or a cable."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ from itertools import islice
 
 import serial
 
-from ...hdl.compact.addresses import Page, Window, address
+from ...hdl.engine.link_addresses import Page, Window, address
 from ...hdl.errors import InputError
 from . import frames
 from .bus import Burst

@@ -11,7 +11,6 @@ from ..hdl.array_parameters import ENTRY_CYCLES
 from ..hdl.design import Design
 from ..hdl.errors import InputError
 from ..hdl.integers import IntType, ceil_div
-from ..hdl.shells import Banks
 from ..sim.bill import Energy, Events
 from ..sim.technology import Technology
 
@@ -29,7 +28,7 @@ class Estimator:
         design, technology = self.design, self.technology
         unknown = {
             f"--dataflow {design.name}": not design.is_systolic,
-            "a board's engine": isinstance(design.shell, Banks),
+            "a board's engine": design.is_linked,
             "a multiplier of your own": design.custom,
             "a bare core with --bandwidth or --latency": not design.is_engine
             and (self.bandwidth or self.latency),

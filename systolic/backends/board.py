@@ -8,12 +8,12 @@ from dataclasses import asdict
 from typing import Any, Unpack
 
 from ..boards.link.cable import LinkError, open_cable
-from ..compiler.compact import plan_compact
-from ..hdl.compact.addresses import Identity
+from ..compiler.linked import plan_linked
+from ..hdl.engine.identity import Identity
 from ..hdl.errors import InputError
 from ..options import DesignOptions, configure, configure_board, design_fields
 from ..problem.request import Problem
-from .compact.driver import Driver, identify
+from .linked.driver import Driver, identify
 from .protocol import BoardRun, Progress
 
 
@@ -32,7 +32,10 @@ class Connection:
         try:
             held = identify(self._cable)
         except ValueError as error:
-            raise LinkError(f"cannot use the board on {port}: {error}. Build it again") from None
+            raise LinkError(
+                f"cannot use the board on {port}: {error}. "
+                "Rebuild its bitstream, with `systolic build --program`"
+            ) from None
         _check(held, wanted, port)
         self.design, self.clock_hz, self._board = held.design, held.clock_hz, held.board
 
@@ -40,9 +43,7 @@ class Connection:
         return [self._run(problem, progress) for problem in problems]
 
     def _run(self, problem: Problem, progress: Progress) -> BoardRun:
-        driver = Driver(
-            self._cable, plan_compact(self.design, problem.a, problem.b, problem.finish)
-        )
+        driver = Driver(self._cable, plan_linked(self.design, problem.a, problem.b, problem.finish))
         return BoardRun(
             product=driver.multiply(progress),
             design=self.design,
@@ -57,9 +58,11 @@ class Connection:
 
 
 def _wanted(options: DesignOptions) -> dict[str, Any]:
-    for name in "scratchpad", "bandwidth", "clock":
+    for name in "scratchpad", "bandwidth", "clock", "output_lanes", "address_bits":
         if options.get(name) is not None:
-            raise InputError(f"--{name} cannot go with --port: the board's is fixed")
+            raise InputError(
+                f"--{name.replace('_', '-')} cannot go with --port: the board's is fixed"
+            )
     wanted = design_fields(options) | (
         {"counts_toggles": True} if options.get("count_toggles") else {}
     )

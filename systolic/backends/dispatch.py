@@ -3,22 +3,22 @@
 from typing import Any
 
 from ..compiler.beats import StreamPlan
-from ..compiler.compact import CompactPlan, plan_compact
+from ..compiler.linked import LinkedPlan, plan_linked
 from ..compiler.job import Job, plan_job
 from ..compiler.tiling import plan_streams
 from ..hdl.design import Design
 from ..hdl.errors import InputError
-from ..hdl.shells import Banks, EngineShell
+from ..hdl.shells import EngineShell
 from ..problem.request import Problem
 from ..sim.bill import job_cycles
-from .compact.driver import Driver
-from .compact.simulated_bus import SimulatedBus
+from .linked.driver import Driver
+from .linked.simulated_bus import SimulatedBus
 from .engine import EngineDriver
 from .simulation import Simulation
 from .streams import run_streams
 from .surroundings import Surroundings
 
-Plan = StreamPlan | Job | CompactPlan
+Plan = StreamPlan | Job | LinkedPlan
 
 
 def plan_for(design: Design, problem: Problem, surroundings: Surroundings) -> Plan:
@@ -26,35 +26,35 @@ def plan_for(design: Design, problem: Problem, surroundings: Surroundings) -> Pl
     a, b, finish = problem.a, problem.b, problem.finish
     memory = {"latency": surroundings.latency_cycles, "no-overlap": not surroundings.overlap}
     design.require_engine(**memory)
-    if isinstance(design.shell, Banks):
+    if design.is_linked:
         pauses = {
             "input-gaps": surroundings.input_gaps,
             "output-stalls": surroundings.output_stalls,
         }
         for name in (name for name, is_used in (memory | pauses).items() if is_used):
             raise InputError(f"--{name} cannot go with a board's engine")
-        return plan_compact(design, a, b, finish)
+        return plan_linked(design, a, b, finish)
     if isinstance(design.shell, EngineShell):
         return plan_job(design, a, b, finish, overlap=surroundings.overlap)
     return plan_streams(design, a, b)
 
 
 def expected_cycles(design: Design, problem: Problem) -> int:
-    """Roughly how long the simulation is. A compact engine also waits for each transfer."""
+    """Roughly how long the simulation is. A linked engine also waits for each transfer."""
     m, k, n = problem.request.shape
     transfers = m * k + k * n + m * n * (design.cols + 32)
-    return design.least_cycles(m, k, n) + transfers * isinstance(design.shell, Banks)
+    return design.least_cycles(m, k, n) + transfers * design.is_linked
 
 
 def drive(simulation: Simulation, plan: Plan, surroundings: Surroundings) -> dict[str, Any]:
     """Run a plan. Returns the fields of a `SimulatedRun` that depend on the kind of design."""
     machine, report = simulation.machine, None
-    if isinstance(plan, CompactPlan):
+    if isinstance(plan, LinkedPlan):
         driver = Driver(SimulatedBus(simulation), plan)
         return {
             "product": driver.multiply(),
             "engine": driver.report,
-            "macs": machine.event("macs").count,
+            "macs": machine.event("macs").count // plan.passes,
             "cycles": driver.report.counters["cycles"],
             "compute_cycles": machine.event("macs").cycles,
             "last_entry_cycle": None,

@@ -42,6 +42,9 @@ design_options = together(
     click.option("--count-toggles", is_flag=True, default=None, help="Add an activity counter."),
     click.option("--scratchpad", metavar="SIZE", help="Such as 192KiB. 0 is the bare core."),
     click.option("--bandwidth", type=int, help="Main memory's bytes a cycle, each way."),
+    click.option("--output-lanes", type=int, help="Results a cycle from the output stage."),
+    click.option("--address-bits", type=int, help="Main memory's: 32 or 64."),
+    click.option("--matmul-only", is_flag=True, default=None, help="No layer units, and no SDRAM."),
     click.option("--board", metavar="NAME", help="Start from its tuned design. Or a .py file."),
     json_option,
 )

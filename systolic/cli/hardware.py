@@ -66,7 +66,7 @@ def boards(as_json: bool) -> None:
 @click.option("--seed", default=0, help="For --corrupt.")
 def serve(as_json: bool, **given: Any) -> None:
     """Simulate --board behind a pseudo-terminal, whose path comes first, until interrupted."""
-    from ..backends.compact.serve import serve
+    from ..backends.linked.serve import serve
 
     def ready(path: str) -> None:
         show(json.dumps({"port": path}) if as_json else path)

@@ -1,12 +1,11 @@
-"""Cuts a product into jobs that fit a compact engine, so that few bytes cross the cable."""
+"""Cuts a product into jobs that fit a linked engine, so that few bytes cross the cable."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from ..boards.layout import units
-from ..hdl.compact.addresses import LABEL_WORDS, shortest_tile_cycles
 from ..hdl.design import Design
+from ..hdl.engine.latencies import shortest_tile_cycles
 from ..hdl.errors import InputError
 from ..hdl.integers import ceil_div
 
@@ -47,27 +46,28 @@ def _even_parts(size: int, most: int) -> set[int]:
     return {ceil_div(size, ceil_div(size, part)) for part in range(1, min(size, most) + 1)}
 
 
-def best_job_sizes(design: Design, m: int, k: int, n: int, *, row_terms: bool) -> JobSizes:
+def best_job_sizes(design: Design, m: int, k: int, n: int) -> JobSizes:
     """The cheapest on the cable, and of those the fastest on the chip."""
-    banks, (height, depth) = design.shell, units(design)
-    sum_words = banks.sum_words - LABEL_WORDS * row_terms
+    shell, depth = design.shell, design.rows
+    # An output-stationary array sums R rows at a time.
+    height = 1 if design.weight_stationary else design.rows
     ms, ks, bands = ceil_div(m, height), ceil_div(k, depth), ceil_div(n, design.cols)
     a_bytes, b_bytes = m * k * design.a.container_bytes, k * n * design.b.container_bytes
-    keeps_b = bands * ks * depth <= banks.b_words
+    keeps_b = bands * k <= shell.b_words
 
     def choices() -> Iterator[JobSizes]:
-        for job_ms in _even_parts(ms, min(sum_words // height, banks.a_words)):
-            for job_bands in _even_parts(bands, sum_words // (job_ms * height)):
-                if most := min(banks.a_words // job_ms, banks.b_words // (job_bands * depth)):
+        for job_ms in _even_parts(ms, min(shell.sum_rows, shell.a_words) // height):
+            rows = min(job_ms * height, m)
+            for job_bands in _even_parts(bands, shell.sum_rows // rows):
+                b_tiles = ks if keeps_b else shell.b_words // (job_bands * min(depth, k))
+                if most := min(shell.a_words // rows, b_tiles):
                     yield from orders(job_ms, ceil_div(ks, ceil_div(ks, most)), job_bands)
 
     def orders(job_ms: int, job_ks: int, job_bands: int) -> Iterator[JobSizes]:
         row_blocks = ceil_div(ms, job_ms)
         steps = ceil_div(ks, job_ks)
         col_blocks = ceil_div(bands, job_bands)
-        beats, tiles = (
-            (job_ms, row_blocks * ks) if design.weight_stationary else (job_ks, steps * ms)
-        )
+        beats, tiles = (job_ms, row_blocks * ks) if design.weight_stationary else (depth, ms * ks)
         for by_rows in True, False:
             a_loads = 1 if steps == 1 and by_rows else col_blocks
             b_loads = 1 if keeps_b or (steps == 1 and not by_rows) else row_blocks

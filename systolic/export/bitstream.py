@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from ..boards.catalog import BOARDS
 from ..boards.flow import Build
+from ..compiler.linked_job import self_test_program
 from ..hdl.errors import require_range
 from ..installed import versions
 from ..io.output import check_folder
@@ -34,7 +35,7 @@ def build_bitstream(
         folder=folder,
         seed=seed,
         clock_hz=None if options.get("clock") is None else clock_hz,
-        self_test=self_test,
+        self_test=self_test_program(design) if self_test else b"",
     )
     built = build.run(stage)
     if program:

@@ -10,7 +10,6 @@ from ..backends.protocol import Backend
 from ..backends.simulator import Simulator
 from ..hdl.design import Design
 from ..hdl.integers import IntType
-from ..hdl.shells import Banks
 from ..installed import versions
 from ..problem.request import Request
 from ..problem.zero_points import signedness_shift, zero_point_terms
@@ -47,12 +46,14 @@ class Runner:
         design, sums = self._backend.design, np.zeros((*a.shape[:2], b.shape[2]), np.int64)
         if not (a.size and b.size):
             return sums
-        # A compact engine's own planner shifts the signedness, and checks the sums' range.
-        if not (is_compact := isinstance(design.shell, Banks)):
+        # A linked engine's own planner shifts the signedness, and checks the sums' range.
+        if not design.is_linked:
             (a, a_zero), (b, b_zero) = _into(design.a, a, a_zero), _into(design.b, b, b_zero)
         # An engine subtracts one zero point for each matrix, unless the sums could then overflow
         # its results. The host subtracts what is left.
-        subtracts = is_compact or (design.is_engine and b.shape[1] <= design.max_k_with_zero_points)
+        subtracts = design.is_linked or (
+            design.is_engine and b.shape[1] <= design.max_k_with_zero_points
+        )
         zeros = np.stack([a_zero[:, 0, 0], b_zero[:, 0, 0]], axis=1) * subtracts
         outcomes = multiply(self._backend, list(map(Request.of, a, b, zeros)))
         for index, (outcome, (x, y)) in enumerate(zip(outcomes, zeros, strict=True)):

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from ..hdl.design import Design
 from ..hdl.errors import InputError
 from ..hdl.integers import IntType
-from ..hdl.shells import Banks
 from ..sim import golden
 from .finishing import checked_finish, three_zero_points
 from .operands import Operand, check_elements
@@ -56,7 +55,7 @@ class Request:
         finishing = {"zero_points": any(self.zeros), "relu": self.relu}
         finishing |= {"bias": self.bias is not None, "scale": self.scale is not None}
         design.require_engine(**finishing)
-        if isinstance(design.shell, Banks) and not self.quantize:
+        if design.is_linked and not self.quantize:
             a, b = map(_type_for, (self.a, self.b), self.zeros, (design.a, design.b))
             design = replace(design, a=a, b=b)
         if self.quantize and any(finishing.values()):
@@ -68,7 +67,7 @@ class Request:
 
 
 def _type_for(operand: Operand, zero_point: int, kind: IntType) -> IntType:
-    """A compact engine also takes operands of the other signedness, which its compiler shifts."""
+    """A linked engine also takes operands of the other signedness, which its compiler shifts."""
     low, high = min(operand.values.min(), zero_point), max(operand.values.max(), zero_point)
     return replace(kind, signed=not kind.signed) if signedness_shift(kind, low, high) else kind
 

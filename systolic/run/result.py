@@ -9,7 +9,6 @@ import numpy as np
 from ..backends.protocol import BoardRun, Run
 from ..backends.simulator import SimulatedRun
 from ..hdl.design import Design
-from ..hdl.shells import Banks
 from ..installed import versions
 from ..sim.bill import Energy
 from ..sim.gates.meter import Activity
@@ -184,7 +183,7 @@ def left_out(design: Design, technology: Technology, level: Activity) -> list[st
         "flip-flops' clock pins": level is Activity.REGISTERS,
         "glitches": level in (Activity.REGISTERS, Activity.GATES),
         "leakage": level is Activity.REGISTERS or not technology.own_library,
-        "the logic's work between jobs": isinstance(design.shell, Banks),
+        "the logic's work between jobs": design.is_linked,
         "the DRAM's own array": True,
     }
     return [part for part, is_missing in missing.items() if is_missing]

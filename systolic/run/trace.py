@@ -14,7 +14,7 @@ from ..backends.simulation import Simulation
 from ..backends.surroundings import Surroundings
 from ..hdl.design import Design
 from ..hdl.errors import InputError
-from ..hdl.shells import Banks, TorusShell
+from ..hdl.shells import TorusShell
 from ..problem.request import Problem
 from ..sim.compiled import compiled
 from ..sim.machine import Machine
@@ -51,9 +51,7 @@ def can_replay(design: Design) -> bool:
     is_hidden = (
         design.cell_rows > 1 or design.dsp_products or (design.custom and design.custom.is_cell)
     )
-    return max(design.rows, design.cols) <= MAX_REPLAY_SIDE and not (
-        isinstance(design.shell, Banks) or is_hidden
-    )
+    return max(design.rows, design.cols) <= MAX_REPLAY_SIDE and not (design.is_linked or is_hidden)
 
 
 class _WindowIsFull(Exception):

@@ -4,17 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import compact_design, drive, exact, operands
+from support import linked_design, drive, exact, operands
 
-from systolic.backends.compact.driver import identify
-from systolic.backends.compact.serve import SimulatedBoard, damaged
+from systolic.backends.linked.driver import identify
+from systolic.backends.linked.serve import SimulatedBoard, damaged
 from systolic.boards.link import frames
 from systolic.boards.link.bridge import fastest_baud, least_bit_cycles
 from systolic.boards.link.bus import Burst
 from systolic.boards.link.cable import Cable, LinkError
-from systolic.hdl.compact.addresses import Identity, Page, Window, address
+from systolic.hdl.engine.identity import Identity
+from systolic.hdl.engine.link_addresses import Page, Window, address
 
-DESIGN = compact_design(2, 2, cell_rows=2)
+DESIGN = linked_design(2, 2, cell_rows=2)
 IDENTITY = Identity(DESIGN, 49.5e6, "a long name")
 STARTS = frames.request(address(Window.CONTROL, Page.START), b"\0", b"mark", write=True)
 FAULTS = {
@@ -68,7 +69,7 @@ def once_at(place, fault):
 @pytest.mark.parametrize("way", ["outward", "inward"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_fault_anywhere_in_a_product_of_two_jobs(way, fault):
-    design = compact_design(1, 2, (128, 128, 128))
+    design = linked_design(1, 2, (128, 128, 128))
     board, retries = SimulatedBoard(Identity(design)), 0
     rng = np.random.default_rng(0)
     a, b = operands(design, 1, 129, 2)

@@ -10,6 +10,7 @@ from systolic.boards import tools
 from systolic.boards.board import Pin
 from systolic.boards.catalog import BOARDS
 from systolic.boards.flow import Build
+from systolic.compiler.linked_job import self_test_program
 
 
 @pytest.fixture
@@ -22,7 +23,8 @@ def outputs(tmp_path, monkeypatch):
     def outputs(board, *, self_test=False):
         monkeypatch.setattr(tools, "run_build", stop_before_synthesis)
         design = board.adapted(rows=1, cols=1)
-        build = Build(board=board, design=design, folder=tmp_path, seed=1, self_test=self_test)
+        program = self_test_program(design) if self_test else b""
+        build = Build(board=board, design=design, folder=tmp_path, seed=1, self_test=program)
         with pytest.raises(InterruptedError):
             build.run()
         script = "read_rtlil top.il; proc; flatten; opt_expr; opt_clean; write_json top.json"

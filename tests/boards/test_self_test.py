@@ -2,17 +2,19 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import compact_design, compile_component
+from support import linked_design, compile_component
 
 from systolic.boards.catalog import BOARDS
 from systolic.boards.self_test import SelfTest
+from systolic.compiler.linked_job import self_test_program
 from systolic.hdl.integers import IntType
 from systolic.sim.machine import Machine
 
 DESIGNS = [
     BOARDS["icebreaker"].design,
-    compact_design(1, 1, a=IntType(3), b=IntType(13, False), max_k=1),
-    compact_design(3, 5, dataflow="os", read_cycles=3),
+    linked_design(1, 1, a=IntType(3), b=IntType(13, False), max_k=1),
+    linked_design(3, 5, dataflow="os", read_cycles=3),
+    linked_design(2, 1, dataflow="os", multiplier="plain", a=IntType(20), b=IntType(8)),
 ]
 
 
@@ -30,7 +32,7 @@ def lights(machine):
 
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
 def test_it_passes_round_after_round_with_every_cell_busy(design):
-    machine = Machine(compile_component(SelfTest(design)))
+    machine = Machine(compile_component(SelfTest(design, self_test_program(design))))
     step_until(machine, lambda: any(lights(machine)))
     cycles, macs = machine.cycle, machine.event("macs").count
     assert lights(machine) == (1, 0) and macs % design.cells == 0 < macs
@@ -39,8 +41,8 @@ def test_it_passes_round_after_round_with_every_cell_busy(design):
 
 
 def test_one_wrong_bit_in_any_cell_fails_it_for_good():
-    design = compact_design(4, 3, cell_rows=2)
-    program = compile_component(SelfTest(design))
+    design = linked_design(4, 3, cell_rows=2)
+    program = compile_component(SelfTest(design, self_test_program(design)))
     for row, col in np.ndindex(design.grid_rows, design.cols):
         machine = Machine(program)
         step_until(machine, partial(machine.port, "passed"))

@@ -8,11 +8,12 @@ import struct
 from dataclasses import dataclass
 
 from ...boards.link.bus import Burst, Bus
-from ...hdl.compact.addresses import LABEL_WORDS, Page, Window, address
 from ...hdl.design import Design
+from ...hdl.engine.link_addresses import LABEL_BYTES, Page, Window, address
 
 _LABEL = struct.Struct("<12sHH")
-_LABELS = LABEL_WORDS * 4 // _LABEL.size
+_LABELS = LABEL_BYTES // _LABEL.size
+_ADDRESS = address(Window.CONTROL, Page.LABELS)
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,11 @@ class _Label:
 
 
 class Weights:
-    """The last few matrices B that fitted whole. `as_stored` lets the row terms be read."""
+    """The last few matrices B that fitted whole."""
 
-    def __init__(self, bus: Bus, design: Design, as_stored: Burst) -> None:
+    def __init__(self, bus: Bus, design: Design) -> None:
         self._bus, self._words = bus, design.shell.b_words
-        offset = (design.shell.sum_words - LABEL_WORDS) * design.result.container_bytes
-        self._address = address(Window.CONTROL, Page.ROW_TERMS, offset)
-        no_lane = address(Window.RESULTS, design.cols, offset)
-        (page,) = bus.run([Burst.read(no_lane, _LABELS * _LABEL.size, as_stored)])
+        (page,) = bus.run([Burst.read(_ADDRESS, LABEL_BYTES)])
         labels = (_Label(*fields) for fields in _LABEL.iter_unpack(page))
         self._labels = [label for label in labels if label.start < label.end]
 
@@ -60,5 +58,5 @@ class Weights:
     def _store(self, labels: list[_Label]) -> None:
         if labels != self._labels:
             page = b"".join(_LABEL.pack(label.digest, label.start, label.end) for label in labels)
-            self._bus.run([Burst(self._address, page.ljust(_LABELS * _LABEL.size, b"\0"))])
+            self._bus.run([Burst(_ADDRESS, page.ljust(LABEL_BYTES, b"\0"))])
             self._labels = labels

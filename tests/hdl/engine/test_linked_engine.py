@@ -4,43 +4,44 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import compact_design, compile_component, drive, exact, operands, simulated_bus
+from support import linked_design, compile_component, drive, exact, operands, simulated_bus
 
 import systolic
 from systolic import InputError
-from systolic.backends.compact.driver import identify
-from systolic.backends.compact.simulated_bus import SimulatedBus
+from systolic.backends.linked.driver import identify
+from systolic.backends.linked.simulated_bus import SimulatedBus
 from systolic.backends.simulation import Simulation
-from systolic.boards import layout
 from systolic.boards.catalog import BOARDS
-from systolic.boards.layout import pack, unpack
 from systolic.boards.link.bus import Burst
+from systolic.compiler.assembler import Program, Word
 from systolic.compiler.job_sizes import best_job_sizes
-from systolic.hdl.compact.addresses import (
+from systolic.compiler.linked_job import LinkedJob, a_lanes, b_lanes, compile_job, program_bytes
+from systolic.hdl.engine.identity import Identity
+from systolic.hdl.engine.instructions import PROGRAM_WORDS, Op, Unit
+from systolic.hdl.engine.link_addresses import (
     STATUS,
-    Identity,
     Page,
     Window,
     address,
     longest_job_cycles,
-    registers,
+    unpack,
 )
-from systolic.hdl.compact.top import CompactEngine, slowest_answer_cycles
-from systolic.hdl.integers import IntType
+from systolic.hdl.engine.linked import LinkedEngine, slowest_answer_cycles
+from systolic.hdl.integers import IntType, ceil_div
 from systolic.sim.bill import Events
 from systolic.sim.machine import Machine
 
-SHARED = compact_design(8, 3, cell_rows=4, cell_dsps=1, dsp_cycles=3, read_cycles=3)
+SHARED = linked_design(8, 3, cell_rows=4, cell_dsps=1, dsp_cycles=3, read_cycles=3)
 DESIGNS = [
     SHARED,
-    compact_design(1, 1),
-    compact_design(5, 2, cell_rows=5, cell_dsps=4, a=IntType(8, False), b=IntType(5)),
-    compact_design(3, 5, multiplier="dsp", a=IntType(12), b=IntType(16, False)),
-    compact_design(4, 2, multiplier="plain", cell_rows=2, a=IntType(32), b=IntType(32)),
-    compact_design(3, 2, dataflow="os", read_cycles=3),
-    compact_design(1, 4, dataflow="os", multiplier="dsp", a=IntType(4, False), b=IntType(4, False)),
+    linked_design(1, 1),
+    linked_design(5, 2, cell_rows=5, cell_dsps=4, a=IntType(8, False), b=IntType(5)),
+    linked_design(3, 5, multiplier="dsp", a=IntType(12), b=IntType(16, False)),
+    linked_design(4, 2, multiplier="plain", cell_rows=2, a=IntType(32), b=IntType(32)),
+    linked_design(3, 2, dataflow="os", read_cycles=3),
+    linked_design(1, 4, dataflow="os", multiplier="dsp", a=IntType(4, False), b=IntType(4, False)),
 ]
-STATUS_READ = Burst.read(address(Window.CONTROL, Page.STATUS), 10)
+STATUS_READ = Burst.read(address(Window.CONTROL, Page.STATUS), 11)
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
@@ -104,7 +105,7 @@ def test_a_bias_that_could_overflow_is_refused():
 @pytest.mark.parametrize("signs", [(True, True), (True, False), (False, True), (False, False)])
 def test_every_pair_of_bytes_in_every_row_of_a_shared_cell(signs):
     a_kind, b_kind = (IntType(8, signed) for signed in signs)
-    design = compact_design(4, 4, (512, 512, 512), cell_rows=4, cell_dsps=1, a=a_kind, b=b_kind)
+    design = linked_design(4, 4, (512, 512, 512), cell_rows=4, cell_dsps=1, a=a_kind, b=b_kind)
     # Each row of A has one element, in each of the cell's rows in turn.
     a = np.kron(np.eye(4, dtype=int), np.arange(a_kind.min, a_kind.max + 1)[:, None])
     b = np.tile(np.arange(b_kind.min, b_kind.max + 1), (4, 1))
@@ -125,7 +126,7 @@ def test_unsigned_operands_on_a_signed_design(a_type, b_type):
 
 
 def test_the_longest_sum_of_the_largest_products():
-    design = compact_design(4, 1, (2048, 2048, 128), cell_rows=4, max_k=4095)
+    design = linked_design(4, 1, (2048, 2048, 128), cell_rows=4, max_k=4095)
     a, b = np.full((1, 4095), -128), np.full((4095, 1), -128)
     assert drive(simulated_bus(design), design, a, b)[0] == 4095 * 128 * 128
     with pytest.raises(InputError, match="needs --max-k 4096"):
@@ -174,19 +175,20 @@ def test_skipping_still_grids_changes_no_count():
     seen = []
     for mostly_idle in False, True:
         machine = Machine(
-            compile_component(CompactEngine(Identity(SHARED)), mostly_idle=mostly_idle)
+            compile_component(LinkedEngine(Identity(SHARED)), mostly_idle=mostly_idle)
         )
         drive(SimulatedBus(Simulation(machine, SHARED)), SHARED, a, b)
         seen.append((machine.toggles, Events.observed(machine, SHARED), machine.event("macs")))
     assert seen[0] == seen[1]
 
 
-def start_a_long_job(bus, design):
-    job = layout.job_registers(design, 64, 2 * design.rows, 2 * design.cols)
-    offset, data = pack(registers(design), **job, b_start=0, accumulate=0)
-    bus.wait(100)
-    bus.run([Burst(address(Window.CONTROL, Page.REGISTERS, offset), data)])
+def start(bus, design, job):
+    bus.run([Burst(address(Window.CONTROL, Page.PROGRAM), program_bytes(compile_job(design, job)))])
     bus.run([Burst(address(Window.CONTROL, Page.START), b"\0")])
+
+
+def start_a_long_job(bus, design):
+    start(bus, design, LinkedJob(64, 2 * design.rows, 2 * design.cols, b_pitch=2))
 
 
 @pytest.mark.parametrize(
@@ -195,6 +197,7 @@ def start_a_long_job(bus, design):
         Burst(address(Window.A, 0), b"x"),
         Burst(address(Window.B, 0), b"x"),
         Burst(address(Window.CONTROL, Page.REGISTERS), b"x"),
+        Burst(address(Window.CONTROL, Page.PROGRAM), b"x"),
         Burst(address(Window.CONTROL, Page.START, 1), b"x"),
         Burst.read(address(Window.RESULTS, 0), 1),
     ],
@@ -218,7 +221,7 @@ def test_a_repeated_start_does_nothing():
 
 
 @pytest.mark.parametrize("design", [SHARED, DESIGNS[5]], ids=str)
-@pytest.mark.parametrize("cycles", [1, 9, 30, 70])
+@pytest.mark.parametrize("cycles", [1, 9, 17, 18, 19, 20, 30, 70])
 def test_a_reset_in_the_middle_of_a_job(design, cycles):
     start_a_long_job(bus := simulated_bus(design), design)
     bus.wait(cycles)
@@ -236,14 +239,67 @@ def test_the_slowest_answer_is_as_stated(design):
     assert bus.simulation.machine.cycle - before == slowest_answer_cycles(design)
 
 
-@given(st.sampled_from(DESIGNS), *[st.integers(1, 3000)] * 3, st.booleans())
-def test_every_job_fits_the_memories_and_the_counters(design, m, k, n, row_terms):
-    blocking = best_job_sizes(design, m, k, n, row_terms=row_terms)
-    m, k, n = min(m, blocking.m), min(k, blocking.k), min(n, blocking.n)
-    banks, job = design.shell, layout.job_registers(design, m, k, n)
-    assert len(layout.a_lanes(design, np.zeros((m, k)))[0]) <= banks.a_words
-    assert layout.b_lanes(design, np.zeros((k, n))).shape[1] <= banks.b_words
-    assert layout.band_words(design, m) * (job["last_band"] + 1) <= banks.sum_words - 16 * row_terms
-    assert all(value < 1 << registers(design)[name].bits for name, value in job.items())
-    tiles = (job["last_band"] + 1) * (job["last_tile"] + 1)
-    assert tiles * max(job["last_beat"] + 1, 2 * design.rows, 6) < 2 * longest_job_cycles(design)
+def word(op, index=0, value=0):
+    return Word(Unit.COMPUTE, op, index, value)
+
+
+MALFORMED = {
+    "no such field": lambda words: [word(Op.SET, 15), *words],
+    "a field with no adder": lambda words: [*words[:-1], word(Op.ADD, 1), *words],
+    "no unit to wait for": lambda words: [word(Op.WAIT, Unit.LOAD, -1), *words],
+    "no loop to repeat": lambda words: [*words[:-1], word(Op.NEXT), *words],
+    "loops too deep": lambda words: [word(Op.COUNT), word(Op.LOOP), word(Op.LOOP), *words],
+    "no end": lambda words: (words[:-1] + [word(Op.COUNT)] * PROGRAM_WORDS)[:PROGRAM_WORDS],
+}
+
+
+@pytest.mark.parametrize("design", [SHARED, DESIGNS[4], DESIGNS[5]], ids=str)
+@pytest.mark.parametrize("flaw", MALFORMED)
+def test_a_malformed_program_is_reported_and_the_next_job_works(monkeypatch, design, flaw):
+    bus, (a, b) = simulated_bus(design), operands(design, 9, 20, 7)
+    words = Program.words
+    with monkeypatch.context() as patch:
+        patch.setattr(Program, "words", lambda *given: MALFORMED[flaw](words(*given)))
+        with pytest.raises(RuntimeError, match="reports BAD_PROGRAM"):
+            drive(bus, design, a, b)
+    assert np.array_equal(drive(bus, design, a, b)[0], exact(a, b))
+
+
+def test_a_zero_point_of_b_doubles_the_beats_but_not_the_macs():
+    a, b = operands(SHARED, 20, 16, 4)
+    plain, with_a, with_b = (
+        systolic.matmul(a, b, board="hx8k", zero_points=zeros) for zeros in [(0, 0), (3, 0), (3, 5)]
+    )
+    beats = [x.engine.counters["busy_cycles"] for x in (plain, with_a, with_b)]
+    assert beats == [beats[0], beats[0], 2 * beats[0]] and with_b.macs == 20 * 16 * 4
+
+
+def test_a_zero_point_that_only_the_other_signedness_holds():
+    a, b = np.arange(12).reshape(3, 4), np.arange(8, dtype=np.uint8).reshape(4, 2)
+    product = drive(simulated_bus(SHARED), SHARED, a, b, b_zero=200)[0]
+    assert np.array_equal(product, a @ (b.astype(int) - 200))
+
+
+@pytest.mark.parametrize("design", [SHARED, DESIGNS[5]], ids=str)
+def test_no_padding_of_k_is_written(design):
+    bus, (m, k, n) = simulated_bus(design), (9, design.rows + 1, design.cols)
+    drive(bus, design, *operands(design, m, k, n))
+    assert [bus.simulation.machine.event(x).count for x in "ab"] == [m * k, k * n]
+
+
+@settings(deadline=None)
+@given(st.sampled_from(DESIGNS), *[st.integers(1, 3000) | st.integers(1, 12)] * 3)
+def test_every_job_fits_the_memories_and_the_counters(design, m, k, n):
+    sizes, shell = best_job_sizes(design, m, k, n), design.shell
+    m, k, n = min(m, sizes.m), min(k, sizes.k), min(n, sizes.n)
+    assert len(a_lanes(design, np.zeros((m, k)))[0]) <= shell.a_words
+    assert b_lanes(design, np.zeros((k, n))).shape[1] <= shell.b_words
+    assert m * ceil_div(n, design.cols) <= shell.sum_rows
+    bus, job = simulated_bus(design), LinkedJob(m, k, n, b_zero=1)
+    start(bus, design, job)
+    started = bus.simulation.machine.cycle
+    bus.wait(1)
+    cycles = bus.simulation.machine.cycle - started
+    # The job starts a few cycles before the answer to its start.
+    assert 0 <= unpack(STATUS, bus.run([STATUS_READ])[0])["cycles"] - cycles < 8
+    assert cycles < longest_job_cycles(design)

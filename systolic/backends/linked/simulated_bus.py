@@ -1,4 +1,4 @@
-"""A compiled compact engine, as a driver's `Bus`."""
+"""A compiled linked engine, as a driver's `Bus`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...boards.link.bus import Burst
-from ...hdl.compact.addresses import ADDRESS_FIELDS
+from ...hdl.engine.link_addresses import ADDRESS_FIELDS
 from ..simulation import Simulation
 
 

@@ -16,8 +16,8 @@ from amaranth.lib.wiring import In, Out
 
 from ... import boards
 from ...boards.link.bridge import least_bit_cycles
-from ...boards.top import LinkedEngine
-from ...hdl.compact.addresses import Identity
+from ...boards.top import UartEngine
+from ...hdl.engine.identity import Identity
 from ...hdl.errors import InputError, require_range
 from ...options import DesignOptions, configure_board
 from ...sim.cache import sources_digest
@@ -35,7 +35,7 @@ class _Pins(wiring.Component):
     rx: Any
     tx: Any
 
-    def __init__(self, inside: LinkedEngine) -> None:
+    def __init__(self, inside: UartEngine) -> None:
         self._inside = inside
         super().__init__({"rx": In(_LEVELS), "tx": Out(_LEVELS)})
 
@@ -55,7 +55,7 @@ class SimulatedBoard:
         sources = sources_digest(Path(boards.__file__).parent, Path(__file__).parent)
         self.machine = Machine(
             cached_program(
-                lambda: netlist_of(_Pins(LinkedEngine(identity, cycles))),
+                lambda: netlist_of(_Pins(UartEngine(identity, cycles))),
                 identity,
                 cycles,
                 sources,

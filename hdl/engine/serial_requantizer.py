@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..integers import INT8
 from ..pipeline import delay, register
-from .addresses import FACTOR_BITS
+from .link_addresses import FACTOR_BITS
 
 # Of the quotient. One that needs more saturates, whatever `c_zero` is.
 _KEPT_BITS = 10
@@ -19,7 +19,7 @@ def requantizer_cycles(sum_bits: int) -> int:
     return sum_bits + FACTOR_BITS + _KEPT_BITS + 13
 
 
-class Requantizer(wiring.Component):
+class SerialRequantizer(wiring.Component):
     """`result` is the sum × `factor` ÷ 2 to the `shift`, ties to even, + `c_zero`, saturated.
 
     From `start` it asks for each byte of the sum by `index`. Other inputs must hold until `done`.

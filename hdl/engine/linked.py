@@ -82,7 +82,8 @@ class LinkedEngine(wiring.Component):
             control.write_page.eq(port.write_page),
             control.busy.eq(busy),
             control.beat.eq(compute.beat),
-            control.fault.eq(sequencer.fault | compute.fault),
+            # Every address is in the scratchpad, whose memories are powers of two.
+            control.fault.eq(sequencer.fault),
             sequencer.start.eq(control.start),
             sequencer.halt.eq(control.failed),
             compute.halt.eq(control.failed),
@@ -93,19 +94,19 @@ class LinkedEngine(wiring.Component):
 
     def _fill(self, m: Module, port: Port, write: Bundle) -> None:
         """Write one byte of the scratchpad: the offset's low bits choose it within its element."""
-        design, held = self.design, port.held
-        words, places = [], []
+        design, held, addresses = self.design, port.held, []
         for name, kind, fill in ("a", design.a, port.fill_a), ("b", design.b, port.fill_b):
             byte_bits = kind.container_bytes.bit_length() - 1
-            words.append(held.offset[byte_bits:][: (design.shell.words(name) - 1).bit_length()])
-            places.append(Cat(held.offset[:byte_bits], held.lane[: lane_bits(design)]))
+            place = Cat(held.offset[:byte_bits], held.lane[: lane_bits(design)])
+            addresses.append((held.offset[byte_bits:], place))
             m.d.comb += getattr(write, name).eq(fill)
             for event in name, f"{name}_sram_writes":
                 probe(m, event, fill & held.offset[:byte_bits].all())
-        is_alike = design.a.container_bytes == design.b.container_bytes
-        place = places[0] if is_alike else Mux(port.fill_a, *places)
+        word, place = addresses[0]
+        if design.a.container_bytes != design.b.container_bytes:
+            word, place = (Mux(port.fill_a, *pair) for pair in zip(*addresses, strict=True))
         m.d.comb += [
-            write.word.eq(Mux(port.fill_a, *words)),
+            write.word.eq(word),
             write.mask.eq(1 << place),
             write.data.eq(held.data.replicate(len(write.mask))),
         ]

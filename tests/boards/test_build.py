@@ -10,6 +10,7 @@ from systolic.boards.catalog import BOARDS
 from systolic.boards.link.bridge import fastest_baud
 from systolic.export.bitstream import build_bitstream
 from systolic.options import configure
+from systolic.sim.compiled import netlist
 
 each_board = pytest.mark.parametrize("board", BOARDS.values(), ids=BOARDS)
 
@@ -36,6 +37,23 @@ def test_a_design_that_is_overridden_shrinks_to_fit(board):
     assert configure(board=board.name, dtype="int4").design.cells == board.design.cells
     sized = configure(board=board.name, size="6x3").design
     assert (sized.rows, sized.cols) == (6, 3) and board.holds(sized)
+
+
+@pytest.mark.parametrize("options", [{}, {"board": "icebreaker"}])
+def test_matmul_only_is_the_default_and_needs_an_engine(options):
+    assert configure(matmul_only=True, **options) == configure(**options)
+    with pytest.raises(InputError, match="--matmul-only needs a --scratchpad"):
+        configure(matmul_only=True, scratchpad=0, **options)
+
+
+@pytest.mark.parametrize("options", [{"size": "4x6", "address_bits": 64}, {"board": "hx8k"}])
+def test_the_report_has_the_size_of_the_memories_of_sums(options):
+    design = configure(**options).design
+    grid, report = netlist(design).grids["accumulators"], design.to_dict()
+    bits = sum(memory.width * memory.depth for memory in grid.cell.memories.values())
+    assert report["accumulator_bytes"] == design.cols * bits // 8
+    assert report["address_bits"] == options.get("address_bits")
+    assert (report["banks"] is None) == (report["output_lanes"] is not None) != design.is_linked
 
 
 def test_the_list_of_boards(cli):
@@ -68,10 +86,13 @@ def test_a_board_of_ones_own_as_the_docs_declare_it(tmp_path):
             r"icebreaker allows 50 MHz for dsps.*--clock 49\.50MHz",
         ),
         ({"board": "icebreaker", "clock": "1MHz"}, "cannot go below"),
-        ({"board": "ulx3s-25f", "clock": "175MHz"}, r"177 MHz for dsps.*--clock 171\.88MHz"),
+        ({"board": "ulx3s-45f", "clock": "175MHz"}, r"177 MHz for dsps.*--clock 171\.88MHz"),
         ({"board": "ulx3s-25f", "size": 1, "clock": "208.33MHz"}, "212 MHz for block rams"),
         ({"board": "ulx3s-25f", "scratchpad": 0}, "a board holds a whole engine"),
         ({"board": "ulx3s-25f", "scratchpad": "1MiB"}, "the scratchpad's bytes"),
+        ({"board": "hx8k", "output_lanes": 1}, "--output-lanes cannot go with --board"),
+        ({"board": "hx8k", "address_bits": 64}, "--address-bits cannot go with --board"),
+        ({"board": "hx8k", "scratchpad": 0, "matmul_only": True}, "--matmul-only needs a --scr"),
         ({"board": "hx8k", "multiplier": "dsp"}, "no DSP block"),
         ({"board": "ulx3s-25f", "max_k": 3, "self_test": True}, "needs --max-k"),
     ],

@@ -1,11 +1,14 @@
 """The host's end and the board's gateware, joined by a wire that the test can damage."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import linked_design, drive, exact, operands
 
+import systolic
 from systolic.backends.linked.driver import identify
 from systolic.backends.linked.serve import SimulatedBoard, damaged
 from systolic.boards.link import frames
@@ -133,6 +136,20 @@ def test_real_rates_with_a_host_whose_clock_is_off(bit_cycles, error):
     expected = np.clip(np.rint(a @ b / 256), -128, 127)
     assert np.array_equal(drive(cable, DESIGN, a, b, scale=np.float32([1 / 256] * 3))[0], expected)
     assert cable.traffic.retries == 0
+
+
+class FirstVersion(Identity):
+    """The first released bitstreams had this magic number, at the same address."""
+
+    def to_bytes(self):
+        return b"S\x01" + super().to_bytes()[2:]
+
+
+def test_a_board_with_an_older_bitstream_is_told_to_rebuild(monkeypatch):
+    cable = Cable(Wire(SimulatedBoard(FirstVersion(DESIGN))))
+    monkeypatch.setattr("systolic.backends.board.open_cable", lambda port: nullcontext(cable))
+    with pytest.raises(LinkError, match=r"another version of the engine\. Rebuild its bitstream"):
+        systolic.matmul([[1]], [[1]], port="the wire")
 
 
 def test_a_slow_clock_gets_a_slower_link():

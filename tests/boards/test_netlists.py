@@ -28,7 +28,7 @@ SIGNS = [(True, True), (True, False), (False, True), (False, False)]
     ("name", "size", "sync_word", "primitives"),
     [
         ("icebreaker", "6x2", "7eaa997e", {"SB_MAC16", "SB_RAM40_4K", "SB_SPRAM256KA"}),
-        ("ulx3s-25f", "4x2", "ffffbdb3", {"MULT18X18D", "DP16KD"}),
+        ("ulx3s-12f", "4x2", "ffffbdb3", {"MULT18X18D", "DP16KD"}),
     ],
 )
 def test_a_small_bitstream_multiplies_over_its_uart(

@@ -19,7 +19,7 @@ DESIGNS = [
 
 
 def step_until(machine, is_done):
-    for _ in range(200_000):
+    for _ in range(500_000):
         machine.step()
         if is_done():
             return

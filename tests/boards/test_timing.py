@@ -15,7 +15,7 @@ from systolic.boards.sdf import longest_path_ns
 from systolic.export.bitstream import build_bitstream
 
 # The tightest limit of each board's chip, in MHz, written out apart from the families' tables.
-LIMITS_MHZ = {"icebreaker": 50, "hx8k": 275, "ulx3s": 177, "ecpix5": 271}
+LIMITS_MHZ = {"icebreaker": 50, "hx8k": 275, "ulx3s": 177, "ulx3s-25f": 212, "ecpix5": 271}
 
 # The longest path from the DSP block has 3 + 1 + 4 ns of delay and 1 ns of setup time. A flip-flop
 # starts a longer path into the same LUT, and the pad is further still but is not a register.
@@ -55,7 +55,7 @@ def write_report(work, fmax_mhz):
 def build(tmp_path, monkeypatch):
     """Builds a small ULX3S design, with stand-ins for the tools that report the given Fmax."""
 
-    def build(fmax_mhz, board="ulx3s-25f", **options):
+    def build(fmax_mhz, board="ulx3s-45f", **options):
         def run_build(work, family, stage):
             (work / tools.PLACER_LOG).write_text("TRELLIS_COMB: 10/ 100 10%")
             (work / "top.bit").write_text("bitstream")
@@ -70,7 +70,7 @@ def build(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", BOARDS)
 def test_every_default_clock_keeps_its_slack_against_the_chip_and_the_published_fmax(name):
-    board, limit_mhz = BOARDS[name], LIMITS_MHZ[name.partition("-")[0]]
+    board, limit_mhz = BOARDS[name], LIMITS_MHZ.get(name) or LIMITS_MHZ[name.partition("-")[0]]
     assert min(board.limits_hz(board.design).values()) == limit_mhz * 1e6
     page = (Path(__file__).parents[2] / "docs/performance.md").read_text()
     row = re.search(rf"^\| `{name}` \| \d+×\d+ \| ([\d.]+) \| ([\d.]+) \|", page, re.MULTILINE)
@@ -94,7 +94,7 @@ def test_the_ecp5s_phase_detector_stays_above_10_mhz():
 
 
 def test_a_default_that_is_past_the_chips_limit_is_lowered(build):
-    assert build(300, replace(BOARDS["ulx3s-25f"], clock_hz=200e6))["clock_mhz"] == 171.875
+    assert build(300, replace(BOARDS["ulx3s-45f"], clock_hz=200e6))["clock_mhz"] == 171.875
 
 
 def test_a_default_with_too_little_slack_falls_back(build):

@@ -65,7 +65,7 @@ def test_the_command_line_and_weights_that_stay_between_programs(cli, tmp_path, 
     assert report["matches_numpy"] and report["engine"]["weights_were_on_chip"]
     assert (report["board"], report["clock_mhz"], report["macs"]) == (
         "icebreaker",
-        49.5,
+        48,
         9 * 40 * 11,
     )
     assert report["gmacs"] > 100 * report["end_to_end_gmacs"] > 0
@@ -84,17 +84,18 @@ def test_a_board_and_its_simulation_agree(port):
     ("options", "message"),
     [
         ({"board": "ulx3s-25f"}, "another design .board is icebreaker, not ulx3s-25f"),
-        ({"size": 4}, "another design .rows is 9, not 4"),
+        ({"size": 4}, "another design .rows is 8, not 4"),
         ({"board": "icebreaker", "dataflow": "os"}, "another design"),
         ({"dtype": "int16"}, "another design .a is int8, not int16"),
         ({"vcd": "x.vcd"}, "--vcd is for simulation"),
+        ({"output_lanes": 1}, "--output-lanes cannot go with --port"),
         ({"clock": "1MHz"}, "--clock cannot go with --port"),
     ],
 )
 def test_options_that_do_not_suit_the_board(port, options, message):
     with pytest.raises(systolic.InputError, match=message):
         systolic.matmul(A, B, port=port, **options)
-    assert systolic.matmul(A, B, port=port, dtype="uint8,int8", size="9x4").matches_numpy
+    assert systolic.matmul(A, B, port=port, dtype="uint8,int8", size="8x4", matmul_only=True).matches_numpy
 
 
 def test_wrong_ports(tmp_path, port):

@@ -125,7 +125,8 @@ class Compute(wiring.Component):
             connect(m, feeder.skewed, getattr(array, name).i)
         if isinstance(a, Feeder):
             m.d.comb += a.offered.eq(a.send)
-            self._load_weights(m, b, late("b_step", walk.b.step), late("b_first", walk.b.first))
+            step = delay(m, "b_step", walk.b.step, cycles, reset=True)
+            self._load_weights(m, b, step, late("b_first", walk.b.first))
         else:
             m.d.comb += b.offered.eq(b.send)
 

@@ -221,13 +221,14 @@ def test_a_repeated_start_does_nothing():
 
 
 @pytest.mark.parametrize("design", [SHARED, DESIGNS[5]], ids=str)
-@pytest.mark.parametrize("cycles", [1, 9, 17, 18, 19, 20, 30, 70])
-def test_a_reset_in_the_middle_of_a_job(design, cycles):
-    start_a_long_job(bus := simulated_bus(design), design)
-    bus.wait(cycles)
-    bus.simulation.machine.reset()
+def test_a_reset_on_any_cycle_of_a_jobs_first_tiles(design):
     a, b = operands(design, 9, 20, 7)
-    assert np.array_equal(drive(bus, design, a, b)[0], exact(a, b))
+    for cycles in range(100):
+        start_a_long_job(bus := simulated_bus(design), design)
+        for _ in range(cycles):
+            bus.simulation.machine.step()
+        bus.simulation.machine.reset()
+        assert np.array_equal(drive(bus, design, a, b)[0], exact(a, b)), cycles
 
 
 @pytest.mark.parametrize("design", [SHARED, DESIGNS[3]], ids=str)

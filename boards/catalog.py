@@ -16,6 +16,8 @@ from .ecpix5 import Ecpix5With45F, Ecpix5With85F
 from .families.ecp5 import Ecp5
 from .families.ice40 import SPRAM_WORDS, Ice40, Ice40UltraPlus
 
+# This is the ULX3S's fastest clock that meets the DSP blocks' limit of 177 MHz.
+_DSP_CLOCK_HZ = 171.875e6
 _ECP5_CHIPS = {
     12: {"luts": 12_144, "flip_flops": 12_144, "block_rams": 32, "dsps": 28},
     25: {"block_rams": 56, "dsps": 28},
@@ -29,21 +31,20 @@ def _int8(rows: int, cols: int, **fields: Any) -> Design:
     return Design(rows=rows, cols=cols, dataflow=dataflow, multiplier=multiplier, **fields)
 
 
-def _ecp5(rows: int, cols: int, cell_rows: int) -> Design:
-    """A design with one DSP block in each cell, and extra registers after the distant blocks."""
+def _ecp5(rows: int, cols: int, cell_rows: int, cell_dsps: int = 1) -> Design:
+    """A design with extra registers after the RAMs and the DSP blocks, which can be distant."""
     shell = EngineShell(a_words=2048, b_words=2048, sum_rows=512, read_cycles=3)
-    return _int8(rows, cols, cell_rows=cell_rows, cell_dsps=1, dsp_cycles=3, shell=shell)
+    return _int8(rows, cols, cell_rows=cell_rows, cell_dsps=cell_dsps, dsp_cycles=3, shell=shell)
 
 
-def _ulx3s(chip: int, design: Design, seed: int) -> Board:
+def _ulx3s(chip: int, design: Design, clock_hz: float, seed: int) -> Board:
     return Board(
         name=f"ulx3s-{chip}f",
         platform=getattr(ulx3s, f"ULX3S_{chip}F_Platform"),
         family=Ecp5(speed_grade=6, is_large=chip > 25),
         resources=_ECP5_CHIPS[chip],
         design=design,
-        # This is the PLL's fastest clock that meets the DSP blocks' limit of 177 MHz.
-        clock_hz=171.875e6,
+        clock_hz=clock_hz,
         seed=seed,
         pass_led=Led("led", 2),
         fail_led=Led("led", 0),
@@ -97,20 +98,10 @@ BOARDS = {
             ),
             clock_hz=141e6,
         ),
-        _ulx3s(12, _ecp5(15, 7, cell_rows=5), seed=1),
-        _ulx3s(
-            25,
-            _int8(
-                26,
-                8,
-                cell_rows=13,
-                dsp_cycles=2,
-                shell=EngineShell(a_words=2048, b_words=2048, sum_rows=512, read_cycles=2),
-            ),
-            seed=1,
-        ),
-        _ulx3s(45, _ecp5(44, 9, cell_rows=11), seed=1),
-        _ulx3s(85, _ecp5(44, 18, cell_rows=11), seed=2),
+        _ulx3s(12, _ecp5(15, 7, cell_rows=5), _DSP_CLOCK_HZ, seed=1),
+        _ulx3s(25, _ecp5(26, 8, cell_rows=13, cell_dsps=0), 175e6, seed=1),
+        _ulx3s(45, _ecp5(44, 9, cell_rows=11), _DSP_CLOCK_HZ, seed=1),
+        _ulx3s(85, _ecp5(44, 18, cell_rows=11), _DSP_CLOCK_HZ, seed=2),
         _ecpix5(45, _ecp5(44, 9, cell_rows=11), 740e6 / 3, seed=1),
         _ecpix5(85, _ecp5(44, 18, cell_rows=11), 250e6, seed=2),
     ]

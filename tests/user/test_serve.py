@@ -95,7 +95,9 @@ def test_a_board_and_its_simulation_agree(port):
 def test_options_that_do_not_suit_the_board(port, options, message):
     with pytest.raises(systolic.InputError, match=message):
         systolic.matmul(A, B, port=port, **options)
-    assert systolic.matmul(A, B, port=port, dtype="uint8,int8", size="8x4", matmul_only=True).matches_numpy
+    assert systolic.matmul(
+        A, B, port=port, dtype="uint8,int8", size="8x4", matmul_only=True
+    ).matches_numpy
 
 
 def test_wrong_ports(tmp_path, port):

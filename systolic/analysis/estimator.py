@@ -15,7 +15,6 @@ from ..hdl.design import Design
 from ..hdl.engine.instructions import Buffer
 from ..hdl.errors import InputError
 from ..hdl.integers import IntType, ceil_div
-from ..hdl.shells import Banks
 from ..sim.bill import Energy, Events
 from ..sim.technology import Technology
 from .timing import Timing
@@ -35,7 +34,7 @@ class Estimator:
         design, technology = self.design, self.technology
         unknown = {
             f"--dataflow {design.name}": not design.is_systolic,
-            "a board's engine": isinstance(design.shell, Banks),
+            "a board's engine": design.is_linked,
             "a multiplier of your own": design.custom,
             "a bare core with --bandwidth or --latency": not design.is_engine
             and (self.bandwidth or self.latency),

@@ -55,7 +55,7 @@ def routed(name: str, seed: int) -> str:
     synthesis = f"synth_ecp5 {BOARD.family.synthesis_options} -top top -json top.json"
     placement = (
         f"nextpnr-ecp5 --25k --package CABGA381 --speed 6 --json top.json --freq {mhz} --seed {seed} "
-        f"--log {tools.PLACER_LOG} {tools.timing_options(BOARD.family)} {BOARD.family.placer_options}"
+        f"--log {tools.PLACER_LOG} --sdf top.sdf {tools.timing_options(BOARD.family)} {BOARD.family.placer_options}"
     )
     for command in ["yosys", "-p", synthesis, "systolic.v", "top.v"], placement.split():
         if not tools.run_tool(folder, command):

@@ -9,6 +9,7 @@ from amaranth import Module
 from ..boards.board import Board
 from ..boards.catalog import find_board
 from ..custom.user_python import users_code
+from ..hdl.array_parameters import MultiplierKind
 from ..hdl.design import Design
 from ..hdl.errors import InputError, require_range
 from ..hdl.primitives import Ram
@@ -25,6 +26,9 @@ from ..options import DesignOptions, configure, scratchpad_bytes
 _BOARD_BUS_BYTES = 4
 # A queue of this depth is made of LUTs, and covers the latency of an FPGA's memory controller.
 _BOARD_ROWS_IN_FLIGHT = 16
+# The DSP blocks of a lane's requantiser, for 32-bit results.
+_LANE_DSPS = 4
+_MOST_CELL_ROWS = 16
 _ENGINE_OPTIONS = "scratchpad", "bandwidth", "output_lanes", "address_bits"
 
 
@@ -102,4 +106,26 @@ def _on_board(board: Board, options: dict[str, Any]) -> Target:
         counts_toggles=array.shell.counts_toggles,
         **given,
     )
-    return Target(array.inside(shell), clock_hz, board)
+    design = _with_dsps(board, array.inside(shell))
+    if design.dsp_products and options.get("clock") is None:
+        reference_hz, limit_hz = (
+            board.platform().default_clk_frequency,
+            board.family.limits_hz["dsps"],
+        )
+        clock_hz = board.family.pll(reference_hz, clock_hz, limit_hz).output_hz
+    return Target(design, clock_hz, board)
+
+
+def _with_dsps(board: Board, design: Design) -> Design:
+    """Give idle DSP blocks some of the products, which leaves LUTs for the load and store units."""
+    each = board.family.products_per_dsp(design)
+    is_in_luts = design.multiplier is MultiplierKind.LUT and not design.dsp_products
+    if not (each and is_in_luts and design.weight_stationary):
+        return design
+    spare = max(board.resources.get("dsps", 0) - _LANE_DSPS * design.shell.output_lanes, 0)
+    choices = [
+        replace(design, cell_rows=rows, cell_dsps=min(spare // cells * each, rows - 1))
+        for rows in range(1, _MOST_CELL_ROWS + 1)
+        if design.rows % rows == 0 and (cells := design.cells // rows)
+    ]
+    return max([design, *choices], key=lambda x: x.grid_rows * x.cell_dsps)

@@ -42,6 +42,9 @@ design_options = together(
     click.option("--count-toggles", is_flag=True, default=None, help="Add an activity counter."),
     click.option("--scratchpad", metavar="SIZE", help="Such as 192KiB. 0 is the bare core."),
     click.option("--bandwidth", type=int, help="Main memory's bytes a cycle, each way."),
+    click.option("--output-lanes", type=int, help="Results a cycle from the output stage."),
+    click.option("--address-bits", type=int, help="Main memory's: 32 or 64."),
+    click.option("--matmul-only", is_flag=True, default=None, help="No layer units, and no SDRAM."),
     click.option("--board", metavar="NAME", help="Start from its tuned design. Or a .py file."),
     json_option,
 )
@@ -71,6 +74,15 @@ simulation_options = together(
     click.option("--quantize", is_flag=True, help="Round floats to integers; report the error."),
     click.option("--html", type=PATH, metavar="FILE", help="Write a page that replays the run."),
 )
+zero_points_option = click.option(
+    "--zero-points",
+    metavar="A,B[,C]",
+    callback=lambda context, option, given: (
+        [click.INT.convert(zero, None, None) for zero in given.split(",")] if given else None
+    ),
+    help="Subtracted from A and B; added to C.",
+)
+relu_option = click.option("--relu", is_flag=True, help="Raise negative results to zero.")
 latency_option = click.option("--latency", type=int, help="Main memory's, in cycles.")
 memory_options = together(
     latency_option,

@@ -42,12 +42,12 @@ SMALL = {
 class Bench:
     """Matrices lie at odd addresses. `expected` is what `memory` must hold after the jobs."""
 
-    def __init__(self, design, seed=0, *, latency=0, pauses=0):
+    def __init__(self, design, seed=0, *, latency=0, pauses=0, machine=None):
         self.design, self.rng = design, np.random.default_rng(seed)
         self.memory = np.frombuffer(self.rng.bytes(MEMORY_BYTES), np.uint8).copy()
         self.expected, self._before = self.memory.copy(), self.memory.copy()
         self._free = int(self.rng.integers(4096))
-        self.machine = Machine(compiled(design))
+        self.machine = machine or Machine(compiled(design))
         self.machine.attach(self.memory, design.shell.bus_bytes, latency)
         pausing = Surroundings(input_gaps=pauses, output_stalls=pauses, seed=seed)
         pausing.pause(self.machine, "r", "w")

@@ -64,6 +64,12 @@ def moves(h, bus, channel, *, assumed=False):
     return h.stream(valid, ready, *payload, assumed=assumed)
 
 
+def is_used_well(fifo, held):
+    """Whether a queue neither overflows nor underflows on this cycle."""
+    is_full = held["last"] + 1 == 1 << len(held["head"])
+    return Mux(fifo.pop, fifo.valid, ~(fifo.push & is_full))
+
+
 def last_byte(address, beats_less_one, size):
     return (address >> size << size) + (beats_less_one + 1 << size) - 1
 
@@ -93,11 +99,10 @@ def test_the_bus_obeys_axi_and_no_queue_overflows(h, tmp_path, leave_out, unit):
     h.add(unit(tiny(), axi))
     for part, held in h.parts(Queue):
         head, tail, level = held["head"], held["tail"], held["last"] + 1
-        depth = 1 << len(head)
-        h.check((level >= 0) & (level <= depth) & ((head + level)[: len(head)] == tail))
-        # The beats' places are counted far ahead, which a bounded proof below checks.
-        is_beats = "strb" in part.entering.shape().members
-        (h.assume if is_beats else h.check)(~part.push | (level < depth))
+        h.check((level >= 0) & (level <= 1 << len(head)) & ((head + level)[: len(head)] == tail))
+        # The store's pieces and beats are sure of their places far ahead. A bounded proof has them.
+        is_planned = {"piece", "strb"} & part.entering.shape().members.keys()
+        (h.assume if is_planned else h.check)(is_used_well(part, held))
     for channel in ["ar"] if unit is Load else ["aw", "w"]:
         h.cover(moves(h, axi, channel) & h.past(getattr(axi, f"{channel}valid")))
     h.prove(tmp_path, 10, unbounded=True, cover_depth=26)
@@ -183,7 +188,7 @@ def test_a_store_strobes_exactly_its_row_and_its_beats_have_room(
     h.check(axi.wlast == (beat == end[2:]) | beat[:8].all(), when=axi.wvalid)
     h.check(beat <= end[2:], when=axi.wvalid)
     for part, held in h.parts(Queue):
-        h.check(held["last"] + 1 < 1 << len(held["head"]), when=part.push)
+        h.check(is_used_well(part, held))
     h.cover(sent & axi.wlast & (beats == 2))
     h.prove(tmp_path, 26)
 

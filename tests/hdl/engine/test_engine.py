@@ -66,6 +66,11 @@ def test_rows_that_share_a_cell_with_dsps():
     check_random_jobs(design, 30, [30, 50, 40])
 
 
+def test_the_longest_output_stage():
+    options = {"size": "1x8", "dtype": "uint32", "output_lanes": 1, "bandwidth": 16}
+    check_random_jobs(engine_with((), {"read_cycles": 8}, **options), 20, [60, 4, 60])
+
+
 @small
 def test_the_largest_sums_with_zero_points(design):
     for a, b in (-128, -128), (-128, 127), (127, 127):

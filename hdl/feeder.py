@@ -16,7 +16,7 @@ from .pipeline import Bundle, probe, register, shape_of
 class Intake(wiring.Component):
     """Holds one lane's operand, or zero if it is not kept, recoded for the multiplier.
 
-    While the operand that it holds is `plain`, for a DSP block, it is not recoded for LUTs.
+    An operand for a DSP block is `plain`, and is not recoded for LUTs.
     """
 
     take: Signal
@@ -34,7 +34,8 @@ class Intake(wiring.Component):
         if coding.bias:
             # On an FPGA the recoding's adder needs a cycle of its own, and has the following one.
             held = register(m, "held", operand, shape=shape_of(coding.kind), enable=self.take)
-            m.d.comb += out.eq(recoded(held, Mux(self.plain, 0, coding.bias)))
+            plain = register(m, "is_plain", self.plain, enable=self.take)
+            m.d.comb += out.eq(recoded(held, Mux(plain, 0, coding.bias)))
         else:
             operand = encoded(coding, operand)
             m.d.comb += out.eq(register(m, "held", operand, shape=out.shape(), enable=self.take))
@@ -112,7 +113,7 @@ class Feeder(wiring.Component):
         kept = register(m, "kept", self.keep, enable=self.offered)
         m.d.comb += [
             intake.take.eq(self.offered),
-            intake.plain.eq(register(m, "plain", self.plain, enable=self.offered)),
+            intake.plain.eq(self.plain),
             intake.lane.i.value.eq(self.values),
             intake.lane.i.valid.eq(self.keep),
             skew.lane.i.value.eq(intake.lane.o.value),

@@ -241,7 +241,7 @@ def test_a_compute_instruction_ends(h, tmp_path, dataflow):
 
 @pytest.mark.parametrize("kind", [Load, Store])
 def test_a_transfer_ends_when_the_bus_owes_nothing(h, tmp_path, leave_out, kind):
-    """Up to two rows of up to four bytes, on a bus that is always ready and answers at once."""
+    """Up to two rows of up to four bytes, on a bus that is always ready and answers soon."""
     leave_out(OutputStage)
     axi, owed, offset = bus_for(h), Signal(4), h.constant(3)
     unit = h.add(kind(tiny(), axi))
@@ -256,7 +256,12 @@ def test_a_transfer_ends_when_the_bus_owes_nothing(h, tmp_path, leave_out, kind)
         values |= {"mode": 0, "offset": offset}
         buffer, answer = unit.buffer, axi.bvalid
         h.m.d.sync += owed.eq(owed + (axi.wvalid & axi.wlast) - (answer & axi.bready))
-    h.assume((answer == owed.any()) & (buffer.address == 0) & (buffer.size == 16) & ~buffer.cut)
+    h.assume(
+        (answer == h.lasted(owed.any(), 3))
+        & (buffer.address == 0)
+        & (buffer.size == 16)
+        & ~buffer.cut
+    )
     has_begun = h.past(one_instruction(h, unit, **values))
     h.check(~(owed.any() | axi.arvalid | axi.awvalid | axi.wvalid), when=has_begun & unit.idle)
     h.check(unit.idle, when=h.count(1) >= 34)

@@ -41,6 +41,7 @@ def check_random_jobs(design, count, largest):
         m, k, n = np.exp(bench.rng.uniform(0, np.log(largest))).astype(int).tolist()
         jobs.append(bench.job(m, k, n, serial=seed % 5 == 0, **bench.finishing(n)))
         bench.check(jobs[-1])
+        assert bench.machine.event("macs").count == jobs[-1].passes * m * k * n
     return jobs
 
 
@@ -51,6 +52,14 @@ def test_every_blocking_at_odd_addresses_and_strides_with_pauses(design):
     assert kinds >= {(keeps_b, True, many) for keeps_b in (True, False) for many in (True, False)}
     assert not all(job.blocking.holds for job in jobs)
     assert {job.passes for job in jobs} == {1, 2, 4}
+
+
+@small
+@pytest.mark.parametrize("k", [1, 9])
+def test_slow_writes_hold_back_the_sums_and_the_biases(design, k):
+    bench = Bench(design)
+    bench.machine.pause("w", 0.97, seed=0)
+    bench.check(bench.job(9, k, 200, bias=np.arange(200)))
 
 
 @pytest.mark.parametrize("dataflow", DATAFLOWS)

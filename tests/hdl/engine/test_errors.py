@@ -9,9 +9,11 @@ from support import DATAFLOWS
 
 from systolic.backends.surroundings import Surroundings
 from systolic.compiler.assembler import Program, Word
-from systolic.compiler.job import program_writes, start_writes
+from systolic.compiler.job import plan_job, program_writes, start_writes
 from systolic.hdl.engine.instructions import PROGRAM_WORDS, Buffer, Op, Unit, design_key, fields
 from systolic.hdl.engine.registers import OFFSETS, Error
+from systolic.hdl.errors import InputError
+from systolic.sim.golden import Finish
 
 LOAD, COMPUTE, STORE = Unit
 DESIGN = SMALL["pooled-ws"]
@@ -155,6 +157,11 @@ def test_a_write_to_a_running_job_is_refused(name):
     assert bench.wait() is Error.BUSY
     bench.assert_memory_is_right()
     assert bench.engine.read("done") == 1
+
+
+def test_a_sum_that_could_overflow_is_refused():
+    with pytest.raises(InputError, match="--max-k 256"):
+        plan_job(DESIGN, np.ones((1, 256), int), np.ones((256, 1), int), Finish())
 
 
 def test_the_driver_runs_a_job_after_one_that_failed():

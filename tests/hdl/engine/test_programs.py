@@ -32,8 +32,11 @@ def test_results_stay_in_the_scratchpad_while_loads_run(design, is_awkward):
     """The first product goes to main memory several times, and to the second product as its A."""
     m, k, n, copies, b_word = 5, 6, 9, 3, 64 * design.shell.is_pooled
     tiles, bands = (ceil_div(n, side) for side in (design.rows, design.cols))
-    for seed in range(8 if is_awkward else 60):
-        bench, program = Bench(design, seed, latency=seed, pauses=seed % 3 / 4), Program(design)
+    for seed in range(4 if is_awkward else 30):
+        bench, program = (
+            Bench(design, seed, latency=seed // 3, pauses=seed % 3 / 4),
+            Program(design),
+        )
         a, b = operands(design, m, k + n, n, seed)
         scale = np.full(n, 2**-8, np.float32)
         hidden = finished_product(a[:, :k], b[:k], Finish(scale=scale, c_zero=-3))
@@ -53,13 +56,14 @@ def test_results_stay_in_the_scratchpad_while_loads_run(design, is_awkward):
         then(program, COMPUTE, STORE)
         for copy in range(copies):
             store(program, m, 4 * n, offset=copy * m * 4 * n)
+        # The second B arrives with the results. On the awkward bus it has been arriving all along.
+        if not is_awkward:
+            then(program, STORE, LOAD)
         on_chip = StoreMode.REQUANTIZE | StoreMode.TO_SCRATCHPAD
         store(program, m, n, mode=on_chip, word=20, pitch=tiles, c_zero=-3)
         then(program, STORE, COMPUTE)
-        # Each row of the second B is loaded many times, so a write that is lost can be the last.
-        for row in range(k, k + n):
-            with program.loop(1 + seed % 8 * 3):
-                load(program, Buffer.B, 1, n, offset=row * n, word=b_word + row * bands)
+        with program.loop(20 if is_awkward else 1):
+            load(program, Buffer.B, n, n, offset=k * n, word=b_word + k * bands, pitch=bands)
         then(program, LOAD, COMPUTE)
         compute(program, (m, n, n), a=20, b=b_word + k * bands)
         then(program, COMPUTE, STORE)

@@ -9,6 +9,7 @@ from netlists import write_models
 import systolic
 from systolic.boards.catalog import BOARDS
 from systolic.export.files import export_verilog
+from systolic.export.target import find_target
 
 DESIGNS = [
     {"size": 1, "dtype": "int2", "max_k": 1},
@@ -53,6 +54,21 @@ def test_an_export_replaces_an_earlier_one(tmp_path):
         assert report["top"] in (tmp_path / "systolic.v").read_text()
 
 
+def test_a_boards_engine_has_a_block_ram_a_byte_and_refuses_what_its_blocks_cannot_hold(tmp_path):
+    design = find_target({"board": "ulx3s-25f", "size": "16x8"}).design
+    assert (design.on_chip_bytes, design.shell.bus_bytes) == (24 * 2048, 4)
+    with pytest.raises(systolic.InputError, match="choose a smaller --scratchpad"):
+        export_verilog(tmp_path, board="icebreaker", size="3x2", scratchpad="128KiB")
+    with pytest.raises(systolic.InputError, match="an AXI4 bus"):
+        export_verilog(tmp_path, board="icebreaker", bandwidth=3)
+
+
+@pytest.mark.tools
+def test_the_testbench_has_long_bursts(tmp_path):
+    export_verilog(tmp_path, size=2, bandwidth=4)
+    assert int(re.search(r"reads of up to (\d+) beats", icarus(tmp_path).stdout)[1]) >= 16
+
+
 @pytest.mark.tools
 @pytest.mark.parametrize("options", DESIGNS, ids=str)
 @pytest.mark.parametrize("scratchpad", [0, "12KiB"])
@@ -79,13 +95,13 @@ def test_the_torus(tmp_path, options):
 @pytest.mark.parametrize(
     ("options", "primitives"),
     [
-        ({"board": "icebreaker"}, ["SB_MAC16", "SB_RAM40_4K", "SB_SPRAM256KA"]),
+        ({"board": "icebreaker", "size": "3x2"}, ["SB_MAC16", "SB_RAM40_4K"]),
         (
             {"board": "icebreaker", "size": 2, "dtype": "int13,uint16", "multiplier": "dsp"},
             ["SB_MAC16"],
         ),
         ({"board": "hx8k", "size": "2x3", "dataflow": "os"}, ["SB_RAM40_4K"]),
-        ({"board": "ulx3s-25f", "size": "4x3"}, ["MULT18X18D", "DP16KD"]),
+        ({"board": "ulx3s-25f", "size": "4x4", "scratchpad": "4KiB"}, ["MULT18X18D", "DP16KD"]),
         (
             {
                 "board": "ecpix5-85f",
@@ -103,15 +119,13 @@ def test_a_boards_engine_has_its_primitives_and_no_pll_or_uart(tmp_path, options
     export_verilog(tmp_path, **options)
     text = (tmp_path / "systolic.v").read_text()
     assert set(primitives) <= set(re.findall(r"^  (\w+) ", text, re.M))
-    assert not re.search("PLL|uart", text)
+    assert not re.search("PLL|uart|SPRAM", text)
     if not (models := [path.name for path in tmp_path.glob("*_models.v")]):
         models = write_models(tmp_path, BOARDS[options["board"]].family)
     sources = " ".join([*models, "systolic.v", "systolic_tb.v"])
     icarus = f"iverilog -g2012 -s systolic_tb -o tb {sources} && vvp tb"
     assert "PASS" in shell(tmp_path, icarus).stdout
-    (tmp_path / "systolic.v").write_text(
-        text.replace("assign s_axil_rdata = ", "assign s_axil_rdata = 1 | ")
-    )
+    (tmp_path / "systolic.v").write_text(text.replace("m_axi_wdata = ", "m_axi_wdata = 1 | "))
     assert "FAIL" in shell(tmp_path, icarus).stdout
 
 

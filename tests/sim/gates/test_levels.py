@@ -118,5 +118,8 @@ def test_saif_has_every_register_of_the_verilog(tmp_path, options):
     assert counted == pytest.approx(result.register_toggles["array"], rel=0.01)
     if "board" not in options:
         verilog = export_verilog(tmp_path, **options)["files"]["design_file"]
-        declared = re.findall(r"reg (?:\[.*?\] )?(\w+);", (tmp_path / verilog).read_text())
+        logic = (tmp_path / verilog).read_text().partition("module systolic_memory")[0]
+        declared = re.findall(r"reg (?:\[.*?\] )?(\w+);", logic)
+        # A RAM's output register is inside its instance, and drives a wire with its name.
+        declared += re.findall(r"SYNCHRONOUS\(1'b1\)[^;]*\.word\((\w+)\)", logic)
         assert {name for name, *_ in nets} - {"clk"} == set(declared)

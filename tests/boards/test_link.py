@@ -1,20 +1,24 @@
 """The host's end and the board's gateware, joined by a wire that the test can damage."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import compact_design, drive, exact, operands
+from support import linked_design, drive, exact, operands
 
-from systolic.backends.compact.driver import identify
-from systolic.backends.compact.serve import SimulatedBoard, damaged
+import systolic
+from systolic.backends.linked.driver import identify
+from systolic.backends.linked.serve import SimulatedBoard, damaged
 from systolic.boards.link import frames
 from systolic.boards.link.bridge import fastest_baud, least_bit_cycles
 from systolic.boards.link.bus import Burst
 from systolic.boards.link.cable import Cable, LinkError
-from systolic.hdl.compact.addresses import Identity, Page, Window, address
+from systolic.hdl.engine.identity import Identity
+from systolic.hdl.engine.link_addresses import Page, Window, address
 
-DESIGN = compact_design(2, 2, cell_rows=2)
+DESIGN = linked_design(2, 2, cell_rows=2)
 IDENTITY = Identity(DESIGN, 49.5e6, "a long name")
 STARTS = frames.request(address(Window.CONTROL, Page.START), b"\0", b"mark", write=True)
 FAULTS = {
@@ -68,7 +72,7 @@ def once_at(place, fault):
 @pytest.mark.parametrize("way", ["outward", "inward"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_fault_anywhere_in_a_product_of_two_jobs(way, fault):
-    design = compact_design(1, 2, (128, 128, 128))
+    design = linked_design(1, 2, (128, 128, 128))
     board, retries = SimulatedBoard(Identity(design)), 0
     rng = np.random.default_rng(0)
     a, b = operands(design, 1, 129, 2)
@@ -132,6 +136,20 @@ def test_real_rates_with_a_host_whose_clock_is_off(bit_cycles, error):
     expected = np.clip(np.rint(a @ b / 256), -128, 127)
     assert np.array_equal(drive(cable, DESIGN, a, b, scale=np.float32([1 / 256] * 3))[0], expected)
     assert cable.traffic.retries == 0
+
+
+class FirstVersion(Identity):
+    """The first released bitstreams had this magic number, at the same address."""
+
+    def to_bytes(self):
+        return b"S\x01" + super().to_bytes()[2:]
+
+
+def test_a_board_with_an_older_bitstream_is_told_to_rebuild(monkeypatch):
+    cable = Cable(Wire(SimulatedBoard(FirstVersion(DESIGN))))
+    monkeypatch.setattr("systolic.backends.board.open_cable", lambda port: nullcontext(cable))
+    with pytest.raises(LinkError, match=r"another version of the engine\. Rebuild its bitstream"):
+        systolic.matmul([[1]], [[1]], port="the wire")
 
 
 def test_a_slow_clock_gets_a_slower_link():

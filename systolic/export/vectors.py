@@ -103,8 +103,9 @@ def engine_jobs(design: Design, a: np.ndarray, b: np.ndarray) -> dict[str, objec
         "words": ceil_div(len(before), design.shell.bus_bytes),
         "before": words(before),
         "after": words(after),
-        # Far more cycles than the jobs take, even at a byte a cycle.
-        "patience": 20_000 + 100 * len(before),
+        # These are far more cycles than the buses can rest for, and than the jobs can take.
+        "quiet_cycles": 2000 + 100 * k,
+        "patience": 100_000 + 500 * len(before),
     }
 
 

@@ -60,7 +60,7 @@ class Expression(Unknown):
     __mod__, __rmod__ = partialmethod(_left, "%"), partialmethod(_right, "%")
     __lt__, __gt__ = partialmethod(_left, "<"), partialmethod(_right, "<")
     __le__, __ge__ = partialmethod(_left, "<="), partialmethod(_right, "<=")
-    __eq__, __ne__ = partialmethod(_left, "=="), partialmethod(_left, "!=")  # type: ignore[assignment]
+    __eq__, __ne__ = partialmethod(_left, "=="), partialmethod(_left, "!=")
 
     def __neg__(self) -> Number:
         return self._right("-", 0)

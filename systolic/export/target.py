@@ -62,7 +62,7 @@ def find_target(options: DesignOptions) -> Target:
     if (board := options.get("board")) is not None and (size is None or scratchpad_bytes(size)):
         with users_code():
             board = find_board(board)
-        target = _on_board(board, dict(options))
+        target = _on_board(board, {**options, "board": board})
     else:
         target = Target(*configure(**options)[:2])
     design, bandwidth = target.design, options.get("bandwidth")
@@ -89,7 +89,7 @@ def _on_board(board: Board, options: dict[str, Any]) -> Target:
     By default, each byte of a row of A or B has one block RAM, which is the fewest possible.
     """
     given = {name: x for name in _ENGINE_OPTIONS if (x := options.pop(name, None)) is not None}
-    array, clock_hz, _ = configure(**options | {"board": board})
+    array, clock_hz, _ = configure(**options)
     _require_axi(bus_bytes := given.pop("bandwidth", _BOARD_BUS_BYTES))
     if "scratchpad" in given:
         size_bytes = scratchpad_bytes(given.pop("scratchpad"))

@@ -12,7 +12,7 @@ from support import engine_of, operands
 import systolic
 from systolic.backends.engine import EngineDriver
 from systolic.backends.simulation import Simulation
-from systolic.hdl.engine.registers import Error
+from systolic.hdl.engine.registers import OFFSETS, Error
 from systolic.sim.compiled import compiled
 from systolic.sim.golden import Finish, finished_product
 from systolic.sim.machine import Machine
@@ -62,7 +62,7 @@ def test_the_program_runs_twice_and_only_on_its_design(cli, tmp_path):
 
     bias, scale = np.arange(7, dtype="<i4") * 999, np.linspace(1e-3, 2e-3, 7, dtype="<f4")
     finish = Finish(a_zero=1, b_zero=-2, c_zero=3, bias=bias, scale=scale, relu=True)
-    for seed, start in enumerate([writes, writes[-3:]]):
+    for seed, start in enumerate([writes, writes[writes.index((OFFSETS["done"], 0)) :]]):
         a, b = (x.astype("i1") for x in operands(design, 9, 50, 7, seed))
         for name, values in {"a": a, "b": b, "bias": bias, "scale": scale}.items():
             areas[name][:] = values.ravel().view(np.uint8)

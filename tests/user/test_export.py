@@ -82,6 +82,9 @@ def assert_it_passes_and_lints(tmp_path):
     assert (ran.returncode, ran.stderr) == (0, "") and "PASS" in ran.stdout
     lint = shell(tmp_path, "verilator --lint-only -Wall --default-language 1364-2005 systolic.v")
     assert (lint.returncode, lint.stderr) == (0, "")
+    for header in tmp_path.glob("*.h"):
+        compiled = shell(tmp_path, f"cc -std=c99 -Wall -Wextra -fsyntax-only -x c {header.name}")
+        assert (compiled.returncode, compiled.stderr) == (0, "")
 
 
 @pytest.mark.tools

@@ -114,6 +114,8 @@ def reading_steps(files: Iterable[str], top: str | None) -> list[str]:
         raise InputError(f"{top!r} is not the name of a module")
     sources = [name for name in files if name.startswith(_SOURCE)]
     return [
+        # An exported design then starts in its reset state, as it does in a simulator.
+        "verilog_defines -DSYSTOLIC_INITIAL_VALUES",
         *(f"read_verilog {'-sv' * name.endswith('.sv')} {name}" for name in sources),
         "tee -o unused.txt ls * t:* %M %d",
         f"hierarchy -top {top}" if top else "hierarchy -auto-top",

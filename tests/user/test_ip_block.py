@@ -68,7 +68,11 @@ def test_every_port_has_vivados_attributes_and_a_constraint(tmp_path, scratchpad
 def test_one_module_holds_every_memory_and_synthesis_sees_no_initial(tmp_path, options):
     text = exported(tmp_path, **options)["design_file"]
     assert re.findall(r"reg .* (\w+) \[0:", text) == ["contents"]
-    assert "initial" not in re.sub(r"`ifndef SYNTHESIS.*?`endif", "", text, flags=re.DOTALL)
+    unguarded = re.sub(
+        r"`ifdef SYSTOLIC_INITIAL_VALUES.*?`endif|//[^\n]*", "", text, flags=re.DOTALL
+    )
+    assert "initial" not in unguarded
+    assert "`ifndef SYNTHESIS\n`define SYSTOLIC_INITIAL_VALUES\n`endif" in text
 
 
 @pytest.mark.tools

@@ -9,7 +9,7 @@ from .direction import Direction
 from .grid import Grid
 from .hop import Fields, Hop, HopEnds, hop
 from .integers import Coding
-from .multiplier import encoded
+from .multiplier import encoded, recoded
 from .pipeline import Bundle, probe, register, shape_of
 
 
@@ -29,10 +29,16 @@ class Intake(wiring.Component):
         super().__init__({"take": In(1), "plain": In(1), "lane": Out(lane)})
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
-        operand = encoded(self.coding, Mux(self.lane.i.valid, self.lane.i.value, 0), self.plain)
-        held = register(m, "held", operand, shape=self.lane.o.value.shape(), enable=self.take)
-        m.d.comb += self.lane.o.value.eq(held)
+        m, coding, out = Module(), self.coding, self.lane.o.value
+        operand = Mux(self.lane.i.valid, self.lane.i.value, 0)
+        if coding.bias:
+            # On an FPGA the recoding's adder needs a cycle of its own, and has the following one.
+            held = register(m, "held", operand, shape=shape_of(coding.kind), enable=self.take)
+            plain = register(m, "is_plain", self.plain, enable=self.take)
+            m.d.comb += out.eq(recoded(held, Mux(plain, 0, coding.bias)))
+        else:
+            operand = encoded(coding, operand)
+            m.d.comb += out.eq(register(m, "held", operand, shape=out.shape(), enable=self.take))
         return m
 
 

@@ -22,10 +22,10 @@ def recoded(b: Any, bias: Any) -> Any:
     return b + bias ^ bias
 
 
-def encoded(coding: Coding, value: Value, plain: Value) -> Value:
+def encoded(coding: Coding, value: Value) -> Value:
     if coding.has_sign_bit:
         return Cat(Mux(value[-1], -value, value)[: len(value)], value[-1])
-    biased: Value = recoded(value, Mux(plain, 0, coding.bias)) if coding.bias else value
+    biased: Value = recoded(value, coding.bias) if coding.bias else value
     return biased
 
 

@@ -170,6 +170,8 @@ def _logic(design: Design[EngineShell]) -> float:
     )
     adder = design.partial_sum.bits if design.weight_stationary else 3 * total
     cell = in_logic * product + design.dsp_products * 2 * (a + b) + design.cell_rows * a + adder
-    edges = design.cols * 5 * total + design.grid_rows * 40 + design.rows * a
+    # The operands' skew is a triangle of registers. The tile buffer is a square of multiplexers.
+    a_skew = (design.grid_rows + 3) / 2 if design.weight_stationary else 2 * design.rows + 1
+    edges = design.cols * (5 * total + b * (design.cols + 3) / 2) + design.rows * a * a_skew
     edges += design.shell.counts_toggles * 5 * (design.rows * a + design.cols * (b + total))
-    return design.grid_rows * design.cols * cell + edges + 8 * design.result.bits + 900
+    return design.grid_rows * design.cols * cell + edges + 8 * design.result.bits + 1400

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 
 from amaranth.build.run import LocalBuildProducts
 
-from ..hdl.engine.identity import Identity
 from ..hdl.design import Design
+from ..hdl.engine.identity import Identity
 from ..hdl.errors import InputError, writing
 from . import tools
 from .board import Board
@@ -24,7 +24,7 @@ from .link.bridge import fastest_baud
 from .self_test import SelfTest
 from .timing import SLACK_NS, meets_timing
 from .tools import Usage
-from .top import UartEngine, Top
+from .top import Top, UartEngine
 
 _BEFORE_SYNTHESIS = [
     # Yosys 0.71 can confuse Amaranth's wire for lane 1, `values[1]`, with bit 1 of `values`.

@@ -122,7 +122,7 @@ class SelfTest(wiring.Component):
             m.d.sync += self.failed.eq(self.failed | wrong.any())
             m.d.sync += self.passed.eq(~self.failed & ~wrong.any())
 
-        # The next access waits until the pipelined address, phase, LFSR and program have been updated.
+        # The next access waits for the pipelined address, phase, LFSR and byte of the program.
         settling = Signal(3 + select_cycles(self._span), init=1)
         m.d.sync += settling.eq(Cat(answer.valid, settling))
         m.d.comb += access.valid.eq(settling[-1])

@@ -3,17 +3,17 @@
 from typing import Any
 
 from ..compiler.beats import StreamPlan
-from ..compiler.linked import LinkedPlan, plan_linked
 from ..compiler.job import Job, plan_job
+from ..compiler.linked import LinkedPlan, plan_linked
 from ..compiler.tiling import plan_streams
 from ..hdl.design import Design
 from ..hdl.errors import InputError
 from ..hdl.shells import EngineShell
 from ..problem.request import Problem
 from ..sim.bill import job_cycles
+from .engine import EngineDriver
 from .linked.driver import Driver
 from .linked.simulated_bus import SimulatedBus
-from .engine import EngineDriver
 from .simulation import Simulation
 from .streams import run_streams
 from .surroundings import Surroundings

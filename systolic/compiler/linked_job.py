@@ -41,7 +41,7 @@ def _parts(design: Design, k: int) -> list[range]:
 
 
 def a_lanes(design: Design, a: np.ndarray) -> list[np.ndarray]:
-    """Each part has a word for each tile, row after row. The lanes that it leaves out end sooner."""
+    """Each part has a word for each tile, row after row. Lanes that it leaves out end sooner."""
     parts = [a[:, part] for part in _parts(design, a.shape[1])]
     return [
         np.concatenate([part[:, lane :: design.rows].ravel() for part in parts])

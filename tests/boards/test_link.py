@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import linked_design, drive, exact, operands
+from support import drive, exact, linked_design, operands
 
 import systolic
 from systolic.backends.linked.driver import identify

@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import linked_design, compile_component
+from support import compile_component, linked_design
 
 from systolic.boards.catalog import BOARDS
 from systolic.boards.self_test import SelfTest

@@ -68,8 +68,8 @@ class Driver:
                 else:
                     pitch = ceil_div(n, design.cols)
                     start = kept_start + steps.start * pitch + cols.start // design.cols
-                job = LinkedJob(len(a), *b.shape, start, pitch, plan.b_zero, steps.start > 0)
-                self._run(loads, job)
+                job = LinkedJob(len(a), len(b), b.shape[1], start, pitch, plan.b_zero)
+                self._run(loads, job._replace(accumulates=steps.start > 0))
                 progress(macs := macs + a.size * b.shape[1])
             product[rows, cols] = self._results(rows, cols)
         return product

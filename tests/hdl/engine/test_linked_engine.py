@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import linked_design, compile_component, drive, exact, operands, simulated_bus
+from support import compile_component, drive, exact, linked_design, operands, simulated_bus
 
 import systolic
 from systolic import InputError

@@ -1,6 +1,6 @@
 """The registers, behind AXI4-Lite."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, ResetSignal, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -16,6 +16,28 @@ from .sequencer import program_port
 _SLAVE_ERROR = 0b10
 # A read chooses among this many registers in its first cycle.
 _READ_GROUP = 4
+
+
+class _Counter(wiring.Component):
+    """Adds `count` to `total` two cycles later."""
+
+    count: Signal
+    clear: Signal
+    total: Signal
+
+    def __init__(self, event: str, count_bits: int) -> None:
+        self._event = event
+        super().__init__({"count": In(count_bits), "clear": In(1), "total": Out(32)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        count, total = register(m, "count", self.count, reset=True), Signal(32, reset_less=True)
+        # One clear that includes the reset leaves nothing between the adder and its register.
+        clear = register(m, "clear", self.clear | ResetSignal())
+        m.d.sync += total.eq(Mux(clear, 0, total + count))
+        m.d.comb += self.total.eq(total)
+        probe(m, self._event, count)
+        return m
 
 
 class Control(wiring.Component):
@@ -82,11 +104,9 @@ class Control(wiring.Component):
                 )
             m.d.comb += port.address.eq(Cat(low, high)), port.size.eq(size)
         for name in "done", *counters(design):
-            values[name] = total = Signal(32, name=name)
-            count = register(m, f"{name}_count", getattr(self.counts, name), reset=True)
-            with m.If(written[name] | count.any()):
-                m.d.sync += total.eq(Mux(written[name], 0, total + count))
-            probe(m, name, count)
+            m.submodules[name] = counter = _Counter(name, len(count := getattr(self.counts, name)))
+            m.d.comb += counter.count.eq(count), counter.clear.eq(written[name])
+            values[name] = counter.total
         self._write_program(m, data, written)
 
         starting = register(m, "starting", written["start"], reset=True)

@@ -109,7 +109,7 @@ class Pieces(wiring.Component):
             }
         )
         ends_source, ends_target = ~now.gap[-1], now.below[-1]
-        is_last = named(m, "is_last", now.source_left[-1] & now.target_left[-1])
+        is_last = Signal(reset_less=True)
         reloading = named(m, "reloading", ~self.active | self.allowed & is_last)
         m.d.comb += [
             self.go.eq(self.active & self.allowed),
@@ -120,14 +120,19 @@ class Pieces(wiring.Component):
         with m.If(reloading):
             m.d.sync += self.active.eq(queue.valid & queue.oldest.row)
             m.d.sync += [held.eq(queue.oldest[name]) for name, held in vars(now).items()]
+            m.d.sync += is_last.eq(queue.oldest.source_left[-1] & queue.oldest.target_left[-1])
         with m.Elif(self.allowed):
             for held, fresh in (now.gap, now.fresh_gap), (now.below, now.fresh_below):
                 ahead = Mux(ends_target, fresh, held - now.source_bytes)
                 m.d.sync += held.eq(Mux(ends_source, ahead, held + now.target_bytes))
-            with m.If(ends_source):
-                m.d.sync += now.source_left.eq(now.source_left - now.source_bytes)
-            with m.If(ends_target):
-                m.d.sync += now.target_left.eq(now.target_left - now.target_bytes)
+            in_last = []
+            for side, ends in ("source", ends_source), ("target", ends_target):
+                left = getattr(now, f"{side}_left")
+                following = (left - getattr(now, f"{side}_bytes"))[: len(left)]
+                in_last.append(Mux(ends, following[-1], left[-1]))
+                with m.If(ends):
+                    m.d.sync += left.eq(following)
+            m.d.sync += is_last.eq(Cat(in_last).all())
         m.d.sync += self.passed.eq(queue.pop)
 
         is_first = register(m, "is_first", reloading, enable=reloading | self.allowed)

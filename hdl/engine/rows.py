@@ -60,7 +60,10 @@ class Bursts(wiring.Component):
         # The pages after this one, less one.
         pages = Signal(signed(len(self.reach) - page_bits + 1), init=-1)
         is_final, continues = pages[-1], Signal(reset_less=True)
-        m.d.comb += self.ready.eq(room & is_final)
+        # `ready` enables every register of `Rows`, so it is worked out a cycle ahead.
+        fits = ~self.valid | (self.reach[page_bits:] == 0)
+        next_is_final = Mux(room, Mux(is_final, fits, pages[:-1] == 0), is_final)
+        m.d.sync += self.ready.eq(queue.room & self.room & next_is_final)
         end = register(m, "end", self.reach[:page_bits], enable=self.ready)
         with m.If(room):
             following = (address[page_bits:] + 1).shift_left(page_bits)
@@ -147,7 +150,11 @@ class Rows(wiring.Component):
         free = Signal(init=1)
         preparing = Signal(3)
         walking = Signal()
-        m.d.comb += given.ready.eq(free & advance), bursts.room.eq(self.room)
+        # Marks that are taken during a stall wait here, so that `ready` does not depend on stalls.
+        waiting_marks = Signal.like(given.marks, name="waiting_marks")
+        marks = waiting_marks | Mux(given.ready, given.marks, 0)
+        m.d.sync += waiting_marks.eq(Mux(advance, 0, marks))
+        m.d.comb += given.ready.eq(free & ~waiting_marks.any()), bursts.room.eq(self.room)
         names = "stride", "pitch", "last_byte", "kind", "on_chip"
         held = {name: register(m, name, getattr(given, name), enable=free) for name in names}
 
@@ -191,7 +198,7 @@ class Rows(wiring.Component):
         start, row, is_row = address[: len(self.row.start)], self.row, walking & ~outside & ~failed
         m.d.comb += [
             row.valid.eq(staged("valid", is_row, reset=True)),
-            row.marks.eq(staged("marks", Mux(free, given.marks, 0), reset=True)),
+            row.marks.eq(staged("marks", marks, reset=True)),
             bursts.valid.eq(staged("bursts", is_row & ~held["on_chip"], reset=True)),
             bursts.address.eq(staged("address", address)),
             bursts.reach.eq(staged("reach", start + held["last_byte"])),
@@ -201,6 +208,6 @@ class Rows(wiring.Component):
             row.kind.eq(staged("kind", held["kind"])),
             self.fault.eq(failed),
             self.push.eq(advance & (row.valid | row.marks.any())),
-            self.idle.eq(free & ~row.valid & ~row.marks.any()),
+            self.idle.eq(given.ready & ~row.valid & ~row.marks.any()),
         ]
         return m

@@ -27,6 +27,11 @@ def _read_port(design: Design[EngineShell], name: str) -> wiring.Signature:
     return wiring.Signature({"read": Out(1), "word": Out(word), "row": In(row)})
 
 
+def _spreading_cycles(shell: EngineShell) -> int:
+    """With pipelined RAMs, a write also gets a cycle in which to reach the distant ones."""
+    return int(shell.has_main_memory and shell.read_cycles > 1)
+
+
 class _Byte(wiring.Component):
     """One byte of every word: a RAM for each bank, and each reader's choice among them."""
 
@@ -51,14 +56,15 @@ class _Byte(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, shell, words = Module(), self._shell, []
+        data = delay(m, "data", self.lane.i.data, cycles := _spreading_cycles(shell))
         for bank, depth in enumerate(self._banks):
             ram = Ram(8, depth, shell.read_cycles, one_address=not shell.has_main_memory)
             m.submodules[f"bank{bank}"] = ram
             m.d.comb += [
                 ram.read.eq(self.read[bank]),
                 ram.address.eq(self.address[bank]),
-                ram.write.eq(self.write[bank] & self.lane.i.write),
-                ram.data.eq(self.lane.i.data),
+                ram.write.eq(delay(m, "write", self.write[bank] & self.lane.i.write, cycles)),
+                ram.data.eq(data),
             ]
             if shell.has_main_memory:
                 m.d.comb += ram.write_address.eq(self.write_address)
@@ -93,7 +99,7 @@ class Scratchpad(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, shell, write = Module(), self.design.shell, self.write
-        writing = write.a | write.b
+        writing = None if _spreading_cycles(shell) else write.a | write.b
         data = register(m, "data", write.data, enable=writing)
         mask = register(m, "mask", write.mask, enable=writing)
         faults = []
@@ -135,7 +141,10 @@ class Scratchpad(wiring.Component):
                 word = Mux(writing, write.word, word)
             m.d.comb += address.eq(register(m, f"{readers}_address{bank}", word[:bits]))
         if shell.has_main_memory:
-            m.d.comb += grid.write_address.eq(register(m, f"{readers}_written", write.word[:bits]))
+            written = delay(
+                m, f"{readers}_written", write.word[:bits], 1 + _spreading_cycles(shell)
+            )
+            m.d.comb += grid.write_address.eq(written)
         for index, (name, port) in enumerate(zip(readers, ports, strict=True)):
             m.d.comb += port.row.eq(getattr(grid.lane.o, name))
             if shell.is_pooled:

@@ -116,7 +116,7 @@ class Sequencer(wiring.Component):
         index = register(m, "index", self._decoded(m, "index", word.index), enable=~stopped)
 
         self._update_fields(m, word, coming, value)
-        nests = self._loop(m, value)
+        nests = self._loop(m, value, coming("pop", (word.op == Op.NEXT) & self.counts[0][-1]))
         passed = self._synchronise(m, word, coming, coming_value, index)
         ops = self._ops
         m.d.comb += [
@@ -188,7 +188,7 @@ class Sequencer(wiring.Component):
                     m.d.sync += held.eq(held + value)
             m.d.comb += getattr(self.instruction, name).eq(held)
 
-    def _loop(self, m: Module, value: Value) -> Value:
+    def _loop(self, m: Module, value: Value, will_pop: Value) -> Value:
         """Keep the stack of loops. Returns low for a word that overflows or underflows it."""
         ops, counts, starts, firsts = self._ops, self.counts, self.starts, self._firsts
         count = register(m, "count", value, shape=counts[0].shape(), enable=ops[Op.COUNT])
@@ -199,7 +199,7 @@ class Sequencer(wiring.Component):
         with m.If(ops[Op.LOOP]):
             pushed = Cat(count, self.following, Const(0b11))
             m.d.sync += [to.eq(source) for to, source in zip(stack, [pushed, *stack], strict=False)]
-        with m.Elif(ops[Op.NEXT] & counts[0][-1]):
+        with m.Elif(register(m, "pops", will_pop, reset=True)):
             m.d.sync += [to.eq(source) for to, source in zip(stack, stack[1:], strict=False)]
             m.d.sync += self.opened[-1].eq(0)
         with m.Elif(ops[Op.NEXT]):

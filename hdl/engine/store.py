@@ -89,7 +89,7 @@ class Store(wiring.Component):
         pieces = Pieces(max(shell.bus_bytes, word_bytes, raw_bytes), tag, SHALLOW)
         m.submodules.pieces, entry = pieces, pieces.entering
         m.d.comb += [
-            given.ready.eq(able & rows.instruction.ready),
+            given.ready.eq(able),
             rows.instruction.valid.eq(able & given.valid),
             rows.instruction.on_chip.eq(given.mode & StoreMode.TO_SCRATCHPAD.value != 0),
             rows.halt.eq(self.halt),
@@ -166,22 +166,23 @@ class Store(wiring.Component):
             m.d.sync += target.eq(Mux(piece.first, arrived[-len(target) :], target + moves_on))
         cycles = rotate_cycles(len(results) // 8)
         late_target = delay(m, "target", target, cycles - 1)
-        valid = delay(m, "placed", piece.valid, cycles, reset=True)
+        staying = delay(m, "staying", piece.valid & on_chip, cycles, reset=True)
+        leaving = delay(m, "leaving", piece.valid & ~on_chip, cycles, reset=True)
         ends, last = (delay(m, x, piece[x], cycles) for x in ("ends_target", "last"))
         m.d.comb += [
-            write.a.eq(valid & on_chip),
+            write.a.eq(staying),
             write.word.eq(late_target),
             write.data.eq(placed),
             write.mask.eq(mask),
         ]
         size = shell.bus_bytes
         page_bits = (burst_bytes(size) // size).bit_length() - 1
-        beat = gather(m, "beat", (placed[: 8 * size], mask[:size]), valid & ~on_chip, ends)
+        beat = gather(m, "beat", (placed[: 8 * size], mask[:size]), leaving, ends)
         return self._queue_beats(
             m,
             pieces,
             on_chip,
-            push=register(m, "whole", valid & ends & ~on_chip, reset=True),
+            push=register(m, "whole", leaving & ends, reset=True),
             data=beat.data,
             strb=beat.mask,
             last=register(m, "burst_ends", last | late_target[:page_bits].all()),
@@ -215,16 +216,16 @@ class Store(wiring.Component):
         axi = self._axi
         layout = data.StructLayout({name: len(value) for name, value in beat.items()})
         m.submodules.beats = queue = Queue(layout, WRITE_QUEUE_BEATS, margin=0)
-        # Two pieces can go before their places have been taken off this count.
-        places = Signal(signed(WRITE_QUEUE_BEATS.bit_length() + 1), init=WRITE_QUEUE_BEATS - 3)
+        # Three pieces can go before this count has stopped them.
+        places = Signal(signed(WRITE_QUEUE_BEATS.bit_length() + 1), init=WRITE_QUEUE_BEATS - 4)
         piece = pieces.piece
         taking = piece.valid & piece.ends_target & ~on_chip
         freeing = register(m, "freeing", queue.pop, reset=True)
         with m.If(taking != freeing):
             m.d.sync += places.eq(places + Mux(freeing, 1, -1))
+        # Loads wait for pieces that stay, and a memory may finish a read before it takes a write.
+        m.d.sync += pieces.allowed.eq(~places[-1] | on_chip)
         m.d.comb += [
-            # Loads wait for these pieces, and a memory may finish a read before it takes a write.
-            pieces.allowed.eq(~places[-1] | on_chip),
             queue.push.eq(push),
             *(queue.entering[name].eq(value) for name, value in beat.items()),
             axi.wvalid.eq(queue.valid),

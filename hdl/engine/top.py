@@ -1,6 +1,6 @@
 """The engine as an IP block."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -114,15 +114,16 @@ class Engine(wiring.Component):
         counts, is_free = control.counts, compute.instruction.ready
         if self.design.shell.counts_toggles:
             m.d.comb += counts.toggles.eq(count_toggles(m, compute.watched, control.busy))
-        with m.If(control.busy):
-            m.d.comb += counts.cycles.eq(1)
-            with m.If(compute.beat):
-                m.d.comb += counts.busy_cycles.eq(1)
-            with m.Elif(is_free & sequencer.waiting[Unit.LOAD]):
-                m.d.comb += counts.load_stalls.eq(1)
-            with m.Elif(
-                is_free & sequencer.waiting[Unit.STORE] | compute.idle & ~sequencer.running
-            ):
-                m.d.comb += counts.store_stalls.eq(1)
-            with m.Else():
-                m.d.comb += counts.array_stalls.eq(1)
+        draining = compute.idle & ~sequencer.running
+        causes = {
+            "busy_cycles": compute.beat,
+            "load_stalls": is_free & sequencer.waiting[Unit.LOAD],
+            "store_stalls": is_free & sequencer.waiting[Unit.STORE] | draining,
+            "array_stalls": Const(1),
+        }
+        m.d.comb += counts.cycles.eq(register(m, "counting", control.busy, reset=True))
+        unexplained: Value = counts.cycles
+        for name, cause in causes.items():
+            is_cause = register(m, f"is_{name}", cause)
+            m.d.comb += getattr(counts, name).eq(unexplained & is_cause)
+            unexplained &= ~is_cause

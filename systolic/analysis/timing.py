@@ -148,5 +148,5 @@ class Timing:
         )
         clocks[_WRITTEN] = first + way + last
         # The last piece cannot go until the queue has a place for its beat.
-        gone = max(first + pieces - 1, clocks[_WRITTEN] - backlog(WRITE_QUEUE_BEATS - 1) + 2)
+        gone = max(first + pieces - 1, clocks[_WRITTEN] - backlog(WRITE_QUEUE_BEATS - 2) + 3)
         clocks[_FREE + _STORE] = gone + 4 + drain

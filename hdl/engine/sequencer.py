@@ -195,11 +195,12 @@ class Sequencer(wiring.Component):
         # Control words are cycles apart, so the next count can be worked out in between.
         fewer = register(m, "fewer", counts[0] - 1, shape=count.shape())
         stack = [Cat(*level) for level in zip(counts, starts, firsts, self.opened, strict=True)]
+        pops = register(m, "pops", will_pop, reset=True)
         m.d.comb += self._repeats.eq(ops[Op.NEXT] & ~counts[0][-1] & self.opened[0])
         with m.If(ops[Op.LOOP]):
             pushed = Cat(count, self.following, Const(0b11))
             m.d.sync += [to.eq(source) for to, source in zip(stack, [pushed, *stack], strict=False)]
-        with m.Elif(register(m, "pops", will_pop, reset=True)):
+        with m.Elif(pops):
             m.d.sync += [to.eq(source) for to, source in zip(stack, stack[1:], strict=False)]
             m.d.sync += self.opened[-1].eq(0)
         with m.Elif(ops[Op.NEXT]):

@@ -81,7 +81,7 @@ def test_it_works_from_random_state_with_memories_of_ones_own(tmp_path, options)
     export_verilog(tmp_path, **options)
     (tmp_path / "own.v").write_text(OWN_MEMORY)
     build = (
-        "verilator --binary -O0 -MAKEFLAGS OPT_FAST=-O0 -Wno-WIDTH -DSYNTHESIS "
+        "verilator --binary -MAKEFLAGS OPT_FAST=-O0 -Wno-WIDTH -DSYNTHESIS "
         "-DSYSTOLIC_OWN_MEMORY --top-module systolic_tb systolic.v own.v systolic_tb.v"
     )
     subprocess.run(build, shell=True, cwd=tmp_path, check=True, capture_output=True)

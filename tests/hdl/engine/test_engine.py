@@ -41,6 +41,7 @@ def check_random_jobs(design, count, largest):
         m, k, n = np.exp(bench.rng.uniform(0, np.log(largest))).astype(int).tolist()
         jobs.append(bench.job(m, k, n, serial=seed % 5 == 0, **bench.finishing(n)))
         bench.check(jobs[-1])
+        assert bench.machine.event("macs").count == jobs[-1].passes * m * k * n
     return jobs
 
 
@@ -51,6 +52,14 @@ def test_every_blocking_at_odd_addresses_and_strides_with_pauses(design):
     assert kinds >= {(keeps_b, True, many) for keeps_b in (True, False) for many in (True, False)}
     assert not all(job.blocking.holds for job in jobs)
     assert {job.passes for job in jobs} == {1, 2, 4}
+
+
+@small
+@pytest.mark.parametrize("k", [1, 9])
+def test_slow_writes_hold_back_the_sums_and_the_biases(design, k):
+    bench = Bench(design)
+    bench.machine.pause("w", 0.97, seed=0)
+    bench.check(bench.job(9, k, 200, bias=np.arange(200)))
 
 
 @pytest.mark.parametrize("dataflow", DATAFLOWS)
@@ -64,6 +73,11 @@ def test_rows_that_share_a_cell_with_dsps():
     array = {"cell_rows": 3, "cell_dsps": 1, "dsp_cycles": 2}
     design = engine_with(array, size="6x2", dataflow="ws", multiplier="lut", scratchpad=900)
     check_random_jobs(design, 30, [30, 50, 40])
+
+
+def test_the_longest_output_stage():
+    options = {"size": "1x8", "dtype": "uint32", "output_lanes": 1, "bandwidth": 16}
+    check_random_jobs(engine_with((), {"read_cycles": 8}, **options), 20, [60, 4, 60])
 
 
 @small

@@ -4,8 +4,9 @@ import numpy as np
 
 import systolic
 
-DESIGN = {"size": 32, "scratchpad": "192KiB", "latency": 50, "max_k": 2047}
+DESIGN = {"size": 32, "scratchpad": "192KiB", "latency": 50, "max_k": 4095}
 SHAPES = (256,) * 3, (512,) * 3, (1024,) * 3, (2048, 512, 64), (35, 1536, 384), (500, 500, 500)
+SHAPES += (33, 2100, 33), (100, 1100, 70)
 
 
 def both_dataflows(m: int, k: int, n: int, **options) -> list[systolic.Result]:
@@ -15,14 +16,15 @@ def both_dataflows(m: int, k: int, n: int, **options) -> list[systolic.Result]:
 
 
 if __name__ == "__main__":
-    print("| M×K×N | Utilisation, os | ws | Reads of each element | KiB on the bus, in |")
-    print("|---|---|---|---|---|")
+    print("| M×K×N | Utilisation, os | ws | Reads of each element | KiB read | Bytes a burst |")
+    print("|---|---|---|---|---|---|")
     for m, k, n in SHAPES:
         os, ws = both_dataflows(m, k, n, bandwidth=64)
         print(
             f"| {m}×{k}×{n} | {os.utilization:.1%} | {ws.utilization:.1%} "
             f"| {os.events.dram_reads / (m * k + k * n):.2f} "
-            f"| {os.engine.counters['bytes_in'] / 1024:,.0f} |"
+            f"| {os.engine.counters['bytes_in'] / 1024:,.0f} "
+            f"| {os.engine.counters['bytes_in'] / os.engine.read_bursts:.0f} |"
         )
     print("\n| Bytes a cycle | Cycles ÷ floor, os | ws | os with `--no-overlap` | Bottleneck |")
     print("|---|---|---|---|---|")

@@ -10,15 +10,18 @@ So the kept operand is read once, and the other once for each group. Each operan
 slots in the scratchpad, a chunk in each, and loads run a few steps ahead of the array.
 """
 
+from math import gcd
 from typing import NamedTuple
 
 from ..hdl.design import Design
+from ..hdl.integers import ceil_div
 from ..hdl.shells import LONG_BURST_BYTES, PARAMETER_BLOCKS, most_bands, row_bytes
 from .arithmetic import Number, choose, evened, least, most, parts
 
 # The array waits for the first step's loads, so they take at most this share of a job, unless that
 # would be fewer than `_LEAST_STEP_WORDS`: a shorter step would not hide the memory's latency.
 _FIRST_STEP_SHARE, _LEAST_STEP_WORDS = 64, 256
+_INSTRUCTION_CYCLES = 64
 
 
 class Blocking(NamedTuple):
@@ -66,9 +69,12 @@ def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
     step_words = most(longest, max(_LEAST_STEP_WORDS, 4 * rows))
     # Stationary weights take R cycles to load, so blocks of fewer rows would leave the array idle.
     fewest_rows = parts(m, most(m // rows, 1)) if design.weight_stationary else least(m, rows)
-    wide = least(most_bands(design), sum_rows // fewest_rows, step_words // (4 * rows))
+    wide = least(most_bands(design), sum_rows // fewest_rows, step_words // (2 * _least_tiles(design) * rows))
+    # A small output-stationary array needs long chunks, and pays for them with shorter blocks.
+    is_small = _least_tiles(design) > 2
+    tall = most(step_words // (2 * _least_tiles(design)), fewest_rows) if is_small else sum_rows
     # Wide blocks have long bursts. Narrow or short ones need less room for the passing operand.
-    shapes = (wide, sum_rows), (1, sum_rows), (least(most_bands(design), sum_rows // rows), rows)
+    shapes = (wide, tall), (1, sum_rows), (least(most_bands(design), sum_rows // rows), rows)
     best, *others = (
         _blocking(design, (m, k, n), bands, most_rows, step_words, keeps_b)
         for bands, most_rows in shapes
@@ -80,6 +86,11 @@ def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
     return best
 
 
+def _least_tiles(design: Design) -> int:
+    """The tiles that a chunk should have, so that an instruction outlasts the words before the next."""
+    return 2 if design.weight_stationary else max(2, ceil_div(_INSTRUCTION_CYCLES, design.rows))
+
+
 def _room(design: Design, operand: str, other_words: Number) -> Number:
     """The words that are left for an operand, when the other takes this many."""
     shell = design.shell
@@ -88,6 +99,13 @@ def _room(design: Design, operand: str, other_words: Number) -> Number:
     if operand == "b":
         return most(shell.a_words - b_start(design, other_words), 0)
     return most(shell.a_words - other_words, 0) // shell.bank_words * shell.bank_words
+
+
+def _in_beats(design: Design, operand: str, words: Number, most_words: Number) -> Number:
+    """Cut a row's words into even segments, of whole beats if they can be, which waste no bytes."""
+    beat = design.shell.bus_bytes // gcd(design.shell.bus_bytes, row_bytes(design, operand))
+    unit = choose((most_words >= beat) & (most_words < words), beat, 1)
+    return evened(parts(words, unit), most_words // unit) * unit
 
 
 def _blocking(
@@ -110,14 +128,16 @@ def _blocking(
     # An output-stationary tile of sums takes as long to drain as two tiles take to pass.
     all_tiles, all_bands = parts(k, side), parts(n, design.cols)
     fewest_tiles = 1 if design.weight_stationary else least(all_tiles, 2)
-    bands = evened(all_bands, most(least(bands, b_room // fewest_tiles), 1))
+    bands = _in_beats(design, "b", all_bands, most(least(bands, b_room // fewest_tiles), 1))
     rows = least(rows, shell.sum_rows // bands, most(a_room // fewest_tiles, side))
     unit = 1 if design.weight_stationary else side
     rows = least(evened(parts(m, unit), most(rows // unit, 1)) * unit, m)
     wanted = least(
         step_words // (side * bands + rows), parts(2 * LONG_BURST_BYTES, row_bytes(design, "a"))
     )
-    tiles = evened(all_tiles, least(most(wanted, 2), a_room // rows, b_room // bands))
+    tiles = _in_beats(
+        design, "a", all_tiles, least(most(wanted, _least_tiles(design)), a_room // rows, b_room // bands)
+    )
 
     chunks = parts(all_tiles, tiles)
     slot = dict(zip("ab", slot_words(design, k, rows, bands, tiles), strict=True))

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.parametrize("dataflow", DATAFLOWS)
 def run(dataflow, m, k, n, **options):
     rng = np.random.default_rng(0)
     a, b = rng.integers(-128, 128, (m, k)), rng.integers(-128, 128, (k, n))
-    usual = {"size": 32, "scratchpad": "192KiB", "bandwidth": 64, "latency": 50, "max_k": 2047}
+    usual = {"size": 32, "scratchpad": "192KiB", "bandwidth": 64, "latency": 50, "max_k": 4095}
     return systolic.matmul(a, b, dataflow=dataflow, **usual | options)
 
 
@@ -30,9 +30,19 @@ def test_each_byte_crosses_the_bus_once(dataflow, shape):
     assert events.dram_writes == counters["bytes_out"] / 4 == m * n
 
 
-def test_the_driver_aligns_ragged_rows(dataflow):
-    result = run(dataflow, 200, 200, 200)
-    assert result.engine.counters["bytes_in"] == result.events.dram_reads == 2 * 200 * 200
+@pytest.mark.parametrize("shape", [(33, 2100, 33), (100, 1100, 70), (373, 321, 225)])
+def test_operands_that_fit_the_scratchpad_together_are_read_once(dataflow, shape):
+    m, k, n = shape
+    assert run(dataflow, *shape).events.dram_reads == m * k + k * n
+
+
+def test_read_bursts_are_long(dataflow):
+    engine = run(dataflow, 512, 512, 512).engine
+    assert engine.counters["bytes_in"] / engine.read_bursts >= 128
+
+
+def test_a_few_rows_keep_only_a_weight_stationary_array_busy(dataflow):
+    assert (run(dataflow, 35, 1536, 384).utilization >= 0.9) == (dataflow == "ws")
 
 
 def test_a_job_that_does_not_fit(dataflow):

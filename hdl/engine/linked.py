@@ -5,12 +5,12 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..design import Design
-from ..pipeline import Bundle, probe
+from ..pipeline import Bundle, delay, probe
 from ..shells import EngineShell
 from ..streams import Stream
 from .compute import Compute
 from .identity import Identity
-from .instructions import Unit
+from .instructions import Unit, decode_cycles
 from .link_addresses import lane_bits
 from .link_control import LinkControl
 from .link_port import ACCESSES, ANSWERS, Port
@@ -99,14 +99,13 @@ class LinkedEngine(wiring.Component):
             byte_bits = kind.container_bytes.bit_length() - 1
             place = Cat(held.offset[:byte_bits], held.lane[: lane_bits(design)])
             addresses.append((held.offset[byte_bits:], place))
-            m.d.comb += getattr(write, name).eq(fill)
             for event in name, f"{name}_sram_writes":
                 probe(m, event, fill & held.offset[:byte_bits].all())
         word, place = addresses[0]
         if design.a.container_bytes != design.b.container_bytes:
             word, place = (Mux(port.fill_a, *pair) for pair in zip(*addresses, strict=True))
-        m.d.comb += [
-            write.word.eq(word),
-            write.mask.eq(1 << place),
-            write.data.eq(held.data.replicate(len(write.mask))),
-        ]
+        values = {"a": port.fill_a, "b": port.fill_b, "word": word, "data": held.data}
+        for name, value in (values | {"mask": (1 << place)[: len(write.mask)]}).items():
+            late = delay(m, f"fill_{name}", value, decode_cycles(design))
+            copies = len(write.mask) if name == "data" else 1
+            m.d.comb += getattr(write, name).eq(late.replicate(copies))

@@ -57,7 +57,7 @@ class _Byte(wiring.Component):
             m.d.comb += [
                 ram.read.eq(self.read[bank]),
                 ram.address.eq(self.address[bank]),
-                ram.write.eq(self.write[bank] & self.lane.i.write),
+                ram.write.eq(self.lane.i.write & (self.write[bank] if shell.is_pooled else 1)),
                 ram.data.eq(self.lane.i.data),
             ]
             if shell.has_main_memory:
@@ -95,14 +95,13 @@ class Scratchpad(wiring.Component):
         m, shell, write = Module(), self.design.shell, self.write
         writing = write.a | write.b
         data = register(m, "data", write.data, enable=writing)
-        mask = register(m, "mask", write.mask, enable=writing)
         faults = []
         for readers in ["ab"] if shell.is_pooled else ["a", "b"]:
-            faults += self._memory(m, readers, data, mask)
+            faults += self._memory(m, readers, data)
         m.d.sync += self.fault.eq(Cat(faults).any())
         return m
 
-    def _memory(self, m: Module, readers: str, data: Value, mask: Value) -> list[Value]:
+    def _memory(self, m: Module, readers: str, data: Value) -> list[Value]:
         """Add the memory that these operands read. Returns its faults."""
         shell, write = self.design.shell, self.write
         words = shell.words(readers[0])
@@ -121,6 +120,7 @@ class Scratchpad(wiring.Component):
         ports = [getattr(self, name) for name in readers]
         chosen = [decoded(x, port.read, port.word) for x, port in zip(readers, ports, strict=True)]
         writing = Cat(getattr(write, name) for name in readers).any()
+        mask = register(m, f"{readers}_mask", write.mask[:size] & writing.as_signed())
         m.d.comb += [
             grid.read.eq(chosen[0] | chosen[-1]),
             grid.write.eq(decoded(f"{readers}_write", writing, write.word)),

@@ -22,7 +22,7 @@ from .board import Board
 from .families.family import Pll
 from .link.bridge import fastest_baud
 from .self_test import SelfTest
-from .timing import SLACK_NS, meets_timing
+from .timing import SLACK_NS, meets_timing, needed_fmax_hz
 from .tools import Usage
 from .top import Top, UartEngine
 
@@ -168,15 +168,16 @@ class Build:
             identity = Identity(self.design, pll.output_hz, board.name)
             inside = UartEngine(identity, pll.output_hz / baud)
         options = f"--seed {self.seed} {tools.timing_options(family)} {family.placer_options}"
+        synthesis_options, rest_of_synthesis = family.synthesis()
         return board.platform().build(
             Top(board, pll, inside),
             do_build=False,
             script_after_read="\n".join(_BEFORE_SYNTHESIS),
-            script_after_synth="check -assert",
-            # The ECP5 is constrained to the chip's limit, so that its routing does not depend on
-            # the clock, and a slower clock that is chosen from the Fmax will meet timing.
-            add_preferences=f'FREQUENCY NET "clk" {self._limit_hz:.0f} HZ;',
-            synth_opts=family.synthesis_options,
+            script_after_synth=f"{rest_of_synthesis}\ncheck -assert",
+            # The ECP5 is constrained for the board's own clock, so that its routing does not depend
+            # on this build's, and a slower clock that is chosen from the Fmax will meet timing.
+            add_preferences=f'FREQUENCY NET "clk" {needed_fmax_hz(board.clock_hz):.0f} HZ;',
+            synth_opts=synthesis_options,
             nextpnr_opts=options,
         )
 

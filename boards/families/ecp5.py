@@ -29,6 +29,9 @@ class Ecp5(Family):
     """
 
     synthesis_options = "-nowidelut"
+    # The eight flip-flops of a tile share one synchronous reset. On a full chip, one with a reset
+    # of its own finds an empty tile only far away, so resets go in LUTs.
+    flip_flop_commands = "dffunmap -srst-only"
     nextpnr = "nextpnr-ecp5"
     bitstream_suffix = ".bit"
     resources: ClassVar = {

@@ -51,6 +51,8 @@ class Family(ABC):
 
     nextpnr: ClassVar[str]
     synthesis_options: ClassVar[str]
+    # These Yosys commands run just before it maps the flip-flops to the family's.
+    flip_flop_commands: ClassVar[str] = ""
     placer_options = ""
     bitstream_suffix: ClassVar[str]
     # This maps the name of each resource in reports to nextpnr's cell type.
@@ -101,6 +103,12 @@ class Family(ABC):
                 pll = Pll(reference_hz, pre, multiply, post)
                 if pll.output_hz >= self.min_output_hz:
                     yield pll
+
+    def synthesis(self) -> tuple[str, str]:
+        """The options of Yosys's synthesis command, and the script that must follow it."""
+        options, name = self.synthesis_options, self.nextpnr.removeprefix("nextpnr-")
+        rest = f"{self.flip_flop_commands}\nsynth_{name} {options} -run map_ffs:"
+        return f"{options} -run :map_ffs", rest
 
     @abstractmethod
     def add_pll(self, m: Module, pll: Pll, pin: Any, clock: Signal, locked: Signal) -> None:

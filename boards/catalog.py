@@ -84,7 +84,7 @@ BOARDS = {
                 cell_dsps=4,
                 shell=EngineShell(a_words=1024, b_words=SPRAM_WORDS, sum_rows=256),
             ),
-            clock_hz=48e6,
+            clock_hz=49.5e6,
             pass_led=Led("led_g"),
             fail_led=Led("led_r"),
         ),
@@ -94,16 +94,19 @@ BOARDS = {
             family=Ice40(),
             resources={"block_rams": 32},
             design=_int8(
-                8, 5, cell_rows=4, shell=EngineShell(a_words=512, b_words=1024, sum_rows=256)
+                8,
+                4,
+                cell_rows=8,
+                shell=EngineShell(a_words=512, b_words=1024, sum_rows=256, read_cycles=2),
             ),
-            clock_hz=141e6,
+            clock_hz=118.5e6,
         ),
         _ulx3s(12, _ecp5(15, 7, cell_rows=5), _DSP_CLOCK_HZ, seed=1),
         _ulx3s(25, _ecp5(26, 8, cell_rows=13, cell_dsps=0), 175e6, seed=1),
         _ulx3s(45, _ecp5(44, 9, cell_rows=11), _DSP_CLOCK_HZ, seed=1),
         _ulx3s(85, _ecp5(44, 18, cell_rows=11), _DSP_CLOCK_HZ, seed=2),
-        _ecpix5(45, _ecp5(44, 9, cell_rows=11), 740e6 / 3, seed=1),
-        _ecpix5(85, _ecp5(44, 18, cell_rows=11), 250e6, seed=2),
+        _ecpix5(45, _ecp5(44, 9, cell_rows=11), 200e6, seed=1),
+        _ecpix5(85, _ecp5(44, 18, cell_rows=11), 200e6, seed=2),
     ]
 }
 

@@ -38,7 +38,7 @@ def rows(name: str, port: str) -> None:
 if __name__ == "__main__":
     print("| Board | Job | M×K×N | Of the peak | On the chip | kB sent | End to end | `serve`, s |")
     print("|---|---|---|---|---|---|---|---|")
-    for name in "icebreaker", "ulx3s-25f", "ulx3s-85f":
+    for name in "icebreaker", "ulx3s-25f":
         command = [sys.executable, "-m", "systolic", "serve", "--board", name]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:

@@ -16,8 +16,6 @@ from .ecpix5 import Ecpix5With45F, Ecpix5With85F
 from .families.ecp5 import Ecp5
 from .families.ice40 import SPRAM_WORDS, Ice40, Ice40UltraPlus
 
-# This is the ULX3S's fastest clock that meets the DSP blocks' limit of 177 MHz.
-_DSP_CLOCK_HZ = 171.875e6
 _ECP5_CHIPS = {
     12: {"luts": 12_144, "flip_flops": 12_144, "block_rams": 32, "dsps": 28},
     25: {"block_rams": 56, "dsps": 28},
@@ -101,12 +99,14 @@ BOARDS = {
             ),
             clock_hz=118.5e6,
         ),
-        _ulx3s(12, _ecp5(15, 7, cell_rows=5), _DSP_CLOCK_HZ, seed=1),
+        # This is the PLL's fastest clock that meets the DSP blocks' limit of 177 MHz.
+        _ulx3s(12, _ecp5(15, 7, cell_rows=5), 171.875e6, seed=1),
         _ulx3s(25, _ecp5(26, 8, cell_rows=13, cell_dsps=0), 175e6, seed=1),
-        _ulx3s(45, _ecp5(44, 9, cell_rows=11), _DSP_CLOCK_HZ, seed=1),
-        _ulx3s(85, _ecp5(44, 18, cell_rows=11), _DSP_CLOCK_HZ, seed=2),
+        # The larger chips have not been routed, and their clocks allow for their longer wires.
+        _ulx3s(45, _ecp5(44, 9, cell_rows=11), 150e6, seed=1),
+        _ulx3s(85, _ecp5(44, 18, cell_rows=11), 125e6, seed=2),
         _ecpix5(45, _ecp5(44, 9, cell_rows=11), 200e6, seed=1),
-        _ecpix5(85, _ecp5(44, 18, cell_rows=11), 200e6, seed=2),
+        _ecpix5(85, _ecp5(44, 18, cell_rows=11), 175e6, seed=2),
     ]
 }
 

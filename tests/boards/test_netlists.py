@@ -121,7 +121,8 @@ def test_every_pair_of_bytes_in_every_multiplier_after_synthesis(tmp_path, name,
     shared = replace(board.design, rows=rows, cell_rows=rows, cell_dsps=dsps)
     designs = [replace(shared, a=IntType(8, a), b=IntType(8, b)) for a, b in SIGNS]
     (tmp_path / "top.il").write_text(rtlil.convert(Cells(designs), platform=board.family))
-    synthesis = f"synth_{board.family.nextpnr[8:]} {board.family.synthesis_options} -json top.json"
+    options, rest = board.family.synthesis()
+    synthesis = f"synth_{board.family.nextpnr[8:]} {options}; {rest}; write_json top.json"
     assert run_tool(tmp_path, ["yosys", "-q", "-p", f"read_rtlil top.il; {synthesis}"])
     netlist = json.loads((tmp_path / "top.json").read_text())
     board.family.tighten(netlist["modules"]["top"])

@@ -55,7 +55,7 @@ def write_report(work, fmax_mhz):
 def build(tmp_path, monkeypatch):
     """Builds a small ULX3S design, with stand-ins for the tools that report the given Fmax."""
 
-    def build(fmax_mhz, board="ulx3s-45f", **options):
+    def build(fmax_mhz, board="ulx3s-12f", **options):
         def run_build(work, family, stage):
             (work / tools.PLACER_LOG).write_text("TRELLIS_COMB: 10/ 100 10%")
             (work / "top.bit").write_text("bitstream")
@@ -73,8 +73,9 @@ def test_every_default_clock_keeps_its_slack_against_the_chip_and_the_published_
     board, limit_mhz = BOARDS[name], LIMITS_MHZ.get(name) or LIMITS_MHZ[name.partition("-")[0]]
     assert min(board.limits_hz(board.design).values()) == limit_mhz * 1e6
     page = (Path(__file__).parents[2] / "docs/performance.md").read_text()
-    row = re.search(rf"^\| `{name}` \| \d+×\d+ \| ([\d.]+) \| ([\d.]+) \|", page, re.MULTILINE)
-    fmax_mhz, clock_mhz = map(float, row.groups())
+    size = f"{board.design.rows}×{board.design.cols}"
+    row = re.search(rf"^\| `{name}` \| {size} \| ([\d.]+|Not routed) \| ([\d.]+) \|", page, re.M)
+    fmax_mhz, clock_mhz = float(row[1].replace("Not routed", "inf")), float(row[2])
     assert clock_mhz == round(board.clock_hz / 1e6, 2)
     assert slack_ns(clock_mhz, min(limit_mhz, fmax_mhz)) >= 0.1
 
@@ -94,7 +95,7 @@ def test_the_ecp5s_phase_detector_stays_above_10_mhz():
 
 
 def test_a_default_that_is_past_the_chips_limit_is_lowered(build):
-    assert build(300, replace(BOARDS["ulx3s-45f"], clock_hz=200e6))["clock_mhz"] == 171.875
+    assert build(300, replace(BOARDS["ulx3s-12f"], clock_hz=200e6))["clock_mhz"] == 171.875
 
 
 def test_a_default_with_too_little_slack_falls_back(build):

@@ -16,11 +16,10 @@ from systolic.export.files import export_verilog
 
 FOLDER = Path("build/bench").resolve()
 BOARD = BOARDS["ulx3s-25f"]
-_PLACER = "--placer-heap-timingweight 30"
 # The options of `systolic verilog`, and the clock to ask for, in MHz.
 DESIGNS = {
-    "primitives": ({"board": BOARD.name, "size": "16x8"}, 177),
-    "portable": ({"size": "16x8", "dataflow": "ws", "multiplier": "lut", "bandwidth": 4}, 110),
+    "primitives": ({"board": BOARD.name, "size": "16x8"}, 171),
+    "portable": ({"size": "16x8", "dataflow": "ws", "multiplier": "lut", "bandwidth": 4}, 101),
 }
 
 
@@ -56,7 +55,7 @@ def routed(name: str, seed: int) -> str:
     synthesis = f"synth_ecp5 {BOARD.family.synthesis_options} -top top -json top.json"
     placement = (
         f"nextpnr-ecp5 --25k --package CABGA381 --speed 6 --json top.json --freq {mhz} --seed {seed} "
-        f"--log {tools.PLACER_LOG} --sdf top.sdf {tools.timing_options(BOARD.family)} {_PLACER}"
+        f"--log {tools.PLACER_LOG} --sdf top.sdf {tools.timing_options(BOARD.family)} {BOARD.family.placer_options}"
     )
     for command in ["yosys", "-p", synthesis, "systolic.v", "top.v"], placement.split():
         if not tools.run_tool(folder, command):

@@ -168,7 +168,8 @@ class Control(wiring.Component):
         m.d.comb += program.address.eq(place), program.word.eq(Cat(value, data))
 
     def _keep_error(self, m: Module, errors: Value, data: Value, written: Value) -> Signal:
-        error, newest = Signal(range(len(Error))), Signal(range(len(Error)))
+        error = Signal(range(len(Error)))
+        newest = Signal(range(len(Error)))
         raised = register(m, "raised", errors, reset=True)
         m.d.sync += newest.eq(0)
         for code in list(Error)[:0:-1]:

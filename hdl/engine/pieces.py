@@ -84,6 +84,7 @@ class Pieces(wiring.Component):
             "target_left": (early["last_byte"] - early["target"], left),
             "gap": (early["target"] - early["source"], near),
             "below": (early["target"] + ~early["source"], near),
+            "minus_source": (-early["source_bytes"], near),
             "fresh_gap": (early["target_bytes"] - early["source_bytes"], near),
             "fresh_below": (
                 early["target_bytes"] + ~Cat(early["source_bytes"], 0).as_signed(),
@@ -122,9 +123,9 @@ class Pieces(wiring.Component):
             m.d.sync += [held.eq(queue.oldest[name]) for name, held in vars(now).items()]
             m.d.sync += is_last.eq(queue.oldest.source_left[-1] & queue.oldest.target_left[-1])
         with m.Elif(self.allowed):
+            change = named(m, "change", Mux(ends_source, now.minus_source, now.target_bytes))
             for held, fresh in (now.gap, now.fresh_gap), (now.below, now.fresh_below):
-                ahead = Mux(ends_target, fresh, held - now.source_bytes)
-                m.d.sync += held.eq(Mux(ends_source, ahead, held + now.target_bytes))
+                m.d.sync += held.eq(Mux(ends_source & ends_target, fresh, held + change))
             in_last = []
             for side, ends in ("source", ends_source), ("target", ends_target):
                 left = getattr(now, f"{side}_left")

@@ -74,8 +74,10 @@ class Bursts(wiring.Component):
 
         cut = register(m, "cut", active & room, reset=True)
         first = register(m, "burst_first", address, enable=active)
-        last = register(m, "burst_last", Mux(is_final, end, -1)[:page_bits], enable=active)
-        spread, size = named(m, "spread", first[:page_bits] ^ last), Signal.like(port("size"))
+        reached = named(m, "reached", Mux(is_final, end, -1)[:page_bits])
+        last = register(m, "burst_last", reached, enable=active)
+        spread = register(m, "spread", address[:page_bits] ^ reached, enable=active)
+        size = Signal.like(port("size"))
         is_wide = register(m, "is_wide", continues, enable=active)
         for bit in range(beat_bits):
             with m.If(spread[bit:].any() | is_wide):
@@ -154,7 +156,8 @@ class Rows(wiring.Component):
         waiting_marks = Signal.like(given.marks, name="waiting_marks")
         marks = waiting_marks | Mux(given.ready, given.marks, 0)
         m.d.sync += waiting_marks.eq(Mux(advance, 0, marks))
-        m.d.comb += given.ready.eq(free & ~waiting_marks.any()), bursts.room.eq(self.room)
+        has_marks = register(m, "has_marks", ~advance & marks.any(), reset=True)
+        m.d.comb += given.ready.eq(free & ~has_marks), bursts.room.eq(self.room)
         names = "stride", "pitch", "last_byte", "kind", "on_chip"
         held = {name: register(m, name, getattr(given, name), enable=free) for name in names}
 

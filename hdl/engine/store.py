@@ -134,13 +134,15 @@ class Store(wiring.Component):
         with m.If(free | piece.valid & piece.last):
             m.d.sync += row.eq(Mux(free, self.instruction.result, row + 1))
         m.d.sync += output.request.eq(wanted)
+        # How far the next group's row of sums is from this one's.
+        step = Signal.like(output.word, name="result_step", reset_less=True)
         with m.If(wanted):
-            next_band = output.group == groups - 1
+            group = Mux(piece.first | (output.group == groups - 1), 0, output.group + 1)
+            ends_band = Mux(piece.first, groups == 1, output.group == (groups - 2) % groups)
             m.d.sync += [
-                output.group.eq(Mux(piece.first | next_band, 0, output.group + 1)),
-                output.word.eq(
-                    Mux(piece.first, row, output.word + Mux(next_band, held["band_pitch"], 0))
-                ),
+                output.group.eq(group),
+                step.eq(Mux(ends_band, held["band_pitch"], 0)),
+                output.word.eq(Mux(piece.first, row, output.word + step)),
                 output.parameter_word.eq(
                     Mux(piece.first, held["parameter"], output.parameter_word + 1)
                 ),

@@ -108,7 +108,7 @@ class Walk(wiring.Component):
         }
         staged = {name: register(m, f"tile_{name}", x, enable=tick) for name, x in tile.items()}
         loaded = delay(m, "loaded", tick, design.rows, reset=True)
-        self._read_b(m, tick, opening, loaded, held, staged)
+        self._read_b(m, going_on, tick, opening, loaded, held, staged)
         if design.weight_stationary:
             self._read_a(m, loaded, staged)
             m.d.comb += self.a.first.eq(self.a.step)
@@ -141,6 +141,7 @@ class Walk(wiring.Component):
     def _read_b(
         self,
         m: Module,
+        going_on: Value,
         tick: Value,
         opening: Value,
         loaded: Value,
@@ -151,9 +152,9 @@ class Walk(wiring.Component):
         row = Signal(index_bits(design.rows), reset_less=True)
         word = Signal.like(b.word, name="b_word", reset_less=True)
         first, step = (design.rows - 1, -1) if design.weight_stationary else (0, 1)
+        stride = register(m, "b_stride", Mux(going_on, held["b_jump"], held["b_pitch"]))
         with m.If(tick | b.step & ~loaded):
-            following = word + Mux(tick, held["b_jump"], held["b_pitch"])
-            m.d.sync += word.eq(Mux(tick & opening, self.instruction.b, following))
+            m.d.sync += word.eq(Mux(tick & opening, self.instruction.b, word + stride))
             m.d.sync += row.eq(Mux(tick, first, row + step))
         m.d.sync += b.step.eq(tick | b.step & ~loaded), b.first.eq(tick)
         m.d.comb += [

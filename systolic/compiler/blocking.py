@@ -69,16 +69,18 @@ def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
     step_words = most(longest, max(_LEAST_STEP_WORDS, 4 * rows))
     # Stationary weights take R cycles to load, so blocks of fewer rows would leave the array idle.
     fewest_rows = parts(m, most(m // rows, 1)) if design.weight_stationary else least(m, rows)
-    wide = least(most_bands(design), sum_rows // fewest_rows, step_words // (2 * _least_tiles(design) * rows))
+    wide = least(
+        most_bands(design), sum_rows // fewest_rows, step_words // (2 * _least_tiles(design) * rows)
+    )
     # A small output-stationary array needs long chunks, and pays for them with shorter blocks.
     is_small = _least_tiles(design) > 2
     tall = most(step_words // (2 * _least_tiles(design)), fewest_rows) if is_small else sum_rows
     # Wide blocks have long bursts. Narrow or short ones need less room for the passing operand.
     shapes = (wide, tall), (1, sum_rows), (least(most_bands(design), sum_rows // rows), rows)
+    candidates = [(*shape, keeps_b) for shape in shapes for keeps_b in (True, False)]
     best, *others = (
         _blocking(design, (m, k, n), bands, most_rows, step_words, keeps_b)
-        for bands, most_rows in shapes
-        for keeps_b in (True, False)
+        for bands, most_rows, keeps_b in [*candidates, (1, fewest_rows, False)]
     )
     for other in others:
         is_better = other.size_bytes < best.size_bytes
@@ -136,7 +138,10 @@ def _blocking(
         step_words // (side * bands + rows), parts(2 * LONG_BURST_BYTES, row_bytes(design, "a"))
     )
     tiles = _in_beats(
-        design, "a", all_tiles, least(most(wanted, _least_tiles(design)), a_room // rows, b_room // bands)
+        design,
+        "a",
+        all_tiles,
+        least(most(wanted, _least_tiles(design)), a_room // rows, b_room // bands),
     )
 
     chunks = parts(all_tiles, tiles)

@@ -12,6 +12,7 @@ WARMED := .venv/warmed
 .PHONY: setup demo test test-tools test-all formal soak faults lint verilog bitstream
 .PHONY: bench bench-simulation bench-engine bench-energy bench-low-power
 .PHONY: bench-commands bench-networks bench-estimates bench-link bench-boards bench-netlists
+.PHONY: bench-ip-block
 
 setup: $(WARMED)
 
@@ -76,6 +77,7 @@ bench:
 	$(MAKE) bench-link
 	$(MAKE) bench-boards
 	$(MAKE) bench-netlists
+	$(MAKE) bench-ip-block
 
 bench-simulation: $(WARMED)
 	"$(BIN)/python" bench/simulation.py
@@ -107,3 +109,6 @@ bench-boards: $(WARMED)
 
 bench-netlists: $(WARMED)
 	"$(BIN)/python" bench/netlists.py $(BOARDS)
+
+bench-ip-block: $(WARMED)
+	"$(BIN)/python" bench/ip_block.py

@@ -1,4 +1,4 @@
-"""Fits systolic/analysis/typical.toml: the prices at which `estimate` works out the logic's energy."""
+"""Fits systolic/analysis/typical.toml: the prices of the logic's energy in `estimate`."""
 
 import itertools
 from pathlib import Path

@@ -2,6 +2,7 @@
 
 The chip has too few pins for AXI, so the inputs come from a shift register, and the outputs are
 folded into another. The arguments are the rows to build. With none, it builds them all.
+Synthesis is as in `systolic build`, or with `--plain` it is `synth_ecp5 -nowidelut` alone.
 """
 
 import argparse
@@ -18,7 +19,7 @@ FOLDER = Path("build/bench").resolve()
 BOARD = BOARDS["ulx3s-25f"]
 # The options of `systolic verilog`, and the clock to ask for, in MHz.
 DESIGNS = {
-    "primitives": ({"board": BOARD.name, "size": "16x8"}, 171),
+    "primitives": ({"board": BOARD.name, "size": "16x8"}, 170.5),
     "portable": ({"size": "16x8", "dataflow": "ws", "multiplier": "lut", "bandwidth": 4}, 101),
 }
 
@@ -46,30 +47,37 @@ endmodule
 """
 
 
-def routed(name: str, seed: int) -> str:
-    (options, mhz), folder = DESIGNS[name], FOLDER / f"ip-{name}"
+def routed(name: str, seed: int, *, plain: bool) -> str:
+    (options, mhz), family = DESIGNS[name], BOARD.family
+    folder = FOLDER / f"ip-{name}{'-plain' * plain}-{seed}"
     shutil.rmtree(folder, ignore_errors=True)
-    exported = export_verilog(folder, **options)
-    verilog = (folder / "systolic.v").read_text()
-    (folder / "top.v").write_text(harness(verilog, exported["top"]))
-    synthesis = f"synth_ecp5 {BOARD.family.synthesis_options} -top top -json top.json"
-    placement = (
-        f"nextpnr-ecp5 --25k --package CABGA381 --speed 6 --json top.json --freq {mhz} --seed {seed} "
-        f"--log {tools.PLACER_LOG} --sdf top.sdf {tools.timing_options(BOARD.family)} {BOARD.family.placer_options}"
-    )
-    for command in ["yosys", "-p", synthesis, "systolic.v", "top.v"], placement.split():
-        if not tools.run_tool(folder, command):
+    top = export_verilog(folder, **options)["top"]
+    (folder / "top.v").write_text(harness((folder / "systolic.v").read_text(), top))
+
+    def run(*command: str) -> None:
+        if not tools.run_tool(folder, list(command)):
             raise SystemExit(f"{command[0]} failed: see {folder / tools.OUTPUT}")
-    used = ", ".join(f"{x.used:,}" for x in tools.usage(folder, BOARD.family).values())
-    fmax_mhz = tools.fmax_hz(folder, BOARD.family) / 1e6
-    return f"| {name} | `{json.dumps(options)}` | {fmax_mhz:.1f} | {used} |"
+
+    first, rest = (family.synthesis_options, "") if plain else family.synthesis()
+    script = f"synth_ecp5 -top top {first}; {rest}; write_json top.json".replace("\n", "; ")
+    run("yosys", "-p", script, "systolic.v", "top.v")
+    if not plain:
+        netlist = json.loads((folder / "top.json").read_text())
+        family.tighten(netlist["modules"]["top"])
+        (folder / "top.json").write_text(json.dumps(netlist))
+    chip = f"--25k --package CABGA381 --speed 6 --json top.json --freq {mhz} --seed {seed}"
+    reports = f"--log {tools.PLACER_LOG} --sdf top.sdf {tools.timing_options(family)}"
+    run("nextpnr-ecp5", *f"{chip} {reports} {family.placer_options}".split())
+    used = ", ".join(f"{x.used:,}" for x in tools.usage(folder, family).values())
+    return f"| {name} | {tools.fmax_hz(folder, family) / 1e6:.1f} | {used} |"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--plain", action="store_true")
     arguments = parser.parse_args()
-    print("| Export | Options | Fmax, MHz | LUTs, FFs, block RAMs, DSPs |\n|---|---|---|---|")
+    print("| Export | Fmax, MHz | LUTs, FFs, block RAMs, DSPs |\n|---|---|---|")
     for design in arguments.designs or DESIGNS:
-        print(routed(design, arguments.seed), flush=True)
+        print(routed(design, arguments.seed, plain=arguments.plain), flush=True)

@@ -7,7 +7,6 @@ from importlib.metadata import version
 
 from .hdl.errors import InputError
 
-
 # Each lookup parses a package's metadata, which takes as long as an estimate.
 _version = cache(version)
 

@@ -50,7 +50,7 @@ OPS = {
     Op.LOOP: "Starts a loop",
     Op.NEXT: "Repeats the innermost loop, or leaves it after its last iteration",
     Op.RUN: "Runs the instruction in the fields. For a load, `index` is the buffer",
-    Op.WAIT: "Adds the value to the count of unit `index`'s signals, and waits while it is negative",
+    Op.WAIT: "Adds the value to the count of unit `index`'s signals, and waits while it is < 0",
     Op.SIGNAL: "Signals to unit `index`, once all earlier instructions are complete",
 }
 

@@ -1,4 +1,4 @@
-"""The engine's fixed delays, in cycles. The gateware is built from them, and `estimate` adds them."""
+"""The engine's fixed delays. The gateware is built from them, and `estimate` adds them up."""
 
 from ..array_parameters import ENTRY_CYCLES
 from ..design import Design

@@ -1,4 +1,4 @@
-"""The load unit, a DMA engine from main memory to the scratchpad and the output stage's memories."""
+"""The load unit, a DMA engine from main memory to the scratchpad and the output stage."""
 
 from typing import Any
 
@@ -23,7 +23,8 @@ class Load(wiring.Component):
 
     It asks for a row a cycle, with up to `rows_in_flight` on their way, and writes up to a word a
     cycle. It takes no beat while the scratchpad's port is `reserved`, and so leaves the port free
-    1 + `rotate_cycles` later. A bus error is a `failure`, and an address outside the buffer a `fault`.
+    1 + `rotate_cycles` later. A bus error is a `failure`, and an address outside the buffer is a
+    `fault`.
     """
 
     instruction: Bundle

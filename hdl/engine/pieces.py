@@ -198,7 +198,7 @@ class _Byte(wiring.Component):
 
 
 def gather(m: Module, name: str, placed: tuple[Value, Value], take: Value, ends: Value) -> Bundle:
-    """Put pieces together. A chunk is whole on the cycle after it `ends`, with zeros in its gaps."""
+    """Put pieces together. A chunk is whole a cycle after it `ends`, with zeros in its gaps."""
     m.submodules[name] = chunk = Grid(name, _Byte, 1, len(placed[1]))
     fresh = Signal(init=1, name=f"{name}_fresh")
     with m.If(take):

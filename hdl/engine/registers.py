@@ -48,7 +48,7 @@ ERRORS = {
     Error.WRITE_FAILED: "A write had a bus error",
     Error.BIAS_OVERFLOW: "A sum plus its bias passed the type of a raw result",
     Error.BAD_RESULT_BUFFER: "Rows of results overlap or leave `c`, or `c` leaves the addresses",
-    Error.BAD_OPERAND_BUFFER: "A row to load is outside its buffer, or that is outside the addresses",
+    Error.BAD_OPERAND_BUFFER: "A row to load is outside its buffer or outside the addresses",
     Error.BAD_PROGRAM: "A program has a word that does not exist, bad loops, or a bad address",
     Error.DEADLOCK: "Every unit that has not ended waits for a signal that cannot come",
     Error.WRONG_DESIGN: "The program was compiled for another design or format, and did not start",

@@ -24,10 +24,11 @@ def buffer_port(shell: EngineShell) -> wiring.Signature:
 class Bursts(wiring.Component):
     """Cuts each row into bursts, one a cycle, and queues them for AXI's address `channel`.
 
-    A row is taken when `valid` and `ready` are high, and is on the bus four cycles later. `ready` falls a cycle after `room` does. `reach` is
-    the offset of its last byte from the start of its page. A row within one beat is no wider
-    than it needs, so that a wide bus does not fetch a row's neighbours. `issued` pulses for each
-    burst as it is queued, and `size_bytes` counts its beats as the bus takes it.
+    A row is taken when `valid` and `ready` are high, and is on the bus four cycles later. `ready`
+    falls a cycle after `room` does. `reach` is the offset of the row's last byte from the start of
+    its page. A row within one beat gets a beat no wider than it needs, so that a wide bus does not
+    fetch its neighbours. `issued` pulses for each burst as it is queued, and `size_bytes` counts
+    its beats after the bus has taken it.
     """
 
     room: Signal

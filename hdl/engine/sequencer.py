@@ -1,6 +1,7 @@
 """The sequencer, which runs one unit's program."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
@@ -138,7 +139,7 @@ class Sequencer(wiring.Component):
         return delay(m, f"decoded_{name}", value, decode_cycles(self.design))
 
     def _fetch(self, m: Module, stopped: Signal) -> tuple[Any, Value]:
-        """Fetch words from `following` on, unless `stopped`. Returns the word, and if it is valid."""
+        """Fetch from `following` on, unless `stopped`. Returns the word, and if it is valid."""
         layout, cycles = word_layout(self.design), self.design.shell.read_cycles
         m.submodules.program = ram = Ram(layout.size, PROGRAM_WORDS, cycles, one_address=False)
         address = Signal(range(PROGRAM_WORDS), reset_less=True)
@@ -201,7 +202,7 @@ class Sequencer(wiring.Component):
             pushed = Cat(count, self.following, Const(0b11))
             m.d.sync += [to.eq(source) for to, source in zip(stack, [pushed, *stack], strict=False)]
         with m.Elif(pops):
-            m.d.sync += [to.eq(source) for to, source in zip(stack, stack[1:], strict=False)]
+            m.d.sync += [to.eq(source) for to, source in pairwise(stack)]
             m.d.sync += self.opened[-1].eq(0)
         with m.Elif(ops[Op.NEXT]):
             m.d.sync += counts[0].eq(fewer), firsts[0].eq(0)

@@ -151,7 +151,7 @@ class Store(wiring.Component):
     def _send(
         self, m: Module, pieces: Pieces, results: Value, scaled: Value, on_chip: Value
     ) -> Value:
-        """Place each piece as its results come, and write it. Returns whether no beat is waiting."""
+        """Place and write each piece as its results come. Returns whether no beat is waiting."""
         design, shell, write = self.design, self.design.shell, self.write
         tag: Any = pieces.tag
         first_target = register(m, "first_target", tag.target, enable=pieces.active)

@@ -69,7 +69,7 @@ class Walk(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, design, given = Module(), self.design, self.instruction
-        # A tile starts with `ready` or `going_on`. `tick` is a cycle later, when its values are held.
+        # A tile starts with `ready` or `going_on`. `tick` is a cycle later, with its values held.
         ready, going_on = Signal(init=1), Signal()
         tick = register(m, "tick", going_on | ready & given.valid, reset=True)
         opening = register(m, "opening", ready)

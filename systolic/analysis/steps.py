@@ -31,7 +31,7 @@ Step = tuple[Action, tuple]
 
 
 class Ends(NamedTuple):
-    """Masks of the loops that are on their first iteration, and on their last. Bit 0 is innermost."""
+    """Masks of the loops on their first iteration, and on their last. Bit 0 is innermost."""
 
     firsts: int = 0
     lasts: int = 0

@@ -89,7 +89,7 @@ def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
 
 
 def _least_tiles(design: Design) -> int:
-    """The tiles that a chunk should have, so that an instruction outlasts the words before the next."""
+    """The tiles that a chunk needs for an instruction to outlast the words before the next."""
     return 2 if design.weight_stationary else max(2, ceil_div(_INSTRUCTION_CYCLES, design.rows))
 
 

@@ -87,7 +87,7 @@ class Job:
         return INT8 if self.product.requantize else self.program.design.result
 
     def _segments(self, buffer: Buffer) -> list[tuple[np.ndarray, slice]]:
-        """Views of a matrix's whole segments and of its last, each with the bytes of a row in it."""
+        """Views of a matrix's whole segments and of its last, and which bytes of a row each is."""
         matrix, strides = self.matrices[buffer], self.strides[buffer]
         size, whole = matrix.segment * matrix.element_bytes, matrix.columns // matrix.segment
         rest = matrix.columns * matrix.element_bytes - whole * size

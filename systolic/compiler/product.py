@@ -195,7 +195,7 @@ class _Lowering:
     def _rewind(
         self, loop: Loop, slots: tuple[Number, Number], fewer: tuple[Number, When] | None = None
     ) -> None:
-        """Go back over these slots of A and B, if they are used again: until the loop's last turn."""
+        """Go back over these slots of A and B if they are reused, unless the loop is ending."""
         program = self._program
         for (name, ring), count, reused in zip(
             self._read_rings.items(), slots, self._reused, strict=True
@@ -209,7 +209,7 @@ class _Lowering:
                 program.add(_COMPUTE, name, ring.start)
 
     def _block(self, edges: tuple[Number, Number], first_uses: tuple[Number, Number]) -> None:
-        """Make and store one block of results. The arguments are masks of loops, for A and for B."""
+        """Make and store one block of results. The arguments are masks of loops, for A and B."""
         program, product, blocking = self._program, self._product, self._blocking
         m = Ragged(blocking.rows, last_part(product.m, blocking.rows), When(edges[0], last=True))
         n = Ragged(self._columns, last_part(product.n, self._columns), When(edges[1], last=True))

@@ -228,7 +228,7 @@ def engine_shell(
     require_range(what, scratchpad_bytes, 2 * array.rows * stripe, _MAX_STRIPES * stripe)
     b_words = 0 if _can_pool(array) else scratchpad_bytes // stripe
     wanted = min(array.cols, bus_bytes // array.result.container_bytes)
-    usual = {
+    usual: dict[str, Any] = {
         "a_words": (scratchpad_bytes - b_words * row_bytes(array, "b")) // row_bytes(array, "a"),
         "b_words": b_words,
         "sum_rows": max(_LEAST_SUM_ROWS, 4 << (array.rows - 1).bit_length()),

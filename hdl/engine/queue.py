@@ -38,7 +38,7 @@ class Queue(wiring.Component):
             # A block RAM needs a registered read, and the shallow queue behind it hides that.
             m.submodules.deep = deep = fifo.SyncFIFOBuffered(width=width, depth=depth + 1)
             m.submodules.front = front = Queue(self.entering.shape(), 4, 0)
-            m.d.sync += self.room.eq(deep.level < depth - self._margin - 1)
+            m.d.sync += self.room.eq(deep.w_level < depth - self._margin - 1)
             m.d.comb += [
                 deep.w_en.eq(self.push),
                 deep.w_data.eq(self.entering),

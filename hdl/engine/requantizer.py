@@ -58,7 +58,7 @@ class Requantizer(wiring.Component):
             }
         )
 
-    def _stage(self, m: Module, stage: int, **values: ValueLike) -> list[Signal]:
+    def _stage(self, m: Module, stage: int, **values: ValueLike) -> list[Value]:
         enable = self.enable[stage]
         return [register(m, f"{name}{stage}", x, enable=enable) for name, x in values.items()]
 
@@ -86,7 +86,8 @@ class Requantizer(wiring.Component):
             (shift,) = self._stage(m, waiting, shift=shift)
 
         # Each step of the shift drops the bits that can no longer reach the quotient.
-        negative, inexact, large = value[-1], Const(0), Const(0)
+        inexact: Value = Const(0)
+        negative, large = value[-1], inexact
         for bit in reversed(range(bits)):
             width, by = _KEPT_BITS + (1 << bit), 1 << bit
             shifted = Mux(shift[bit], value.shift_right(by), value)

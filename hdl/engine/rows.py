@@ -47,7 +47,8 @@ class Bursts(wiring.Component):
         super().__init__({"room": In(1)} | row | status)
 
     def _port(self, name: str) -> Signal:
-        return getattr(self._axi, self._channel + name)
+        port: Signal = getattr(self._axi, self._channel + name)
+        return port
 
     def elaborate(self, platform: object) -> Module:
         m, port = Module(), self._port

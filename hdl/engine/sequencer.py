@@ -169,10 +169,11 @@ class Sequencer(wiring.Component):
         if self.unit is Unit.LOAD:
             indexes[Op.RUN] = LOADED
         size = 1 << len(word.index)
-        return Cat(
+        exists: Value = Cat(
             (word.op == op) & Const(sum(1 << n for n in known), size).bit_select(word.index, 1)
             for op, known in indexes.items()
         ).any()
+        return exists
 
     def _update_fields(self, m: Module, word: Any, coming: _Coming, value: Value) -> None:
         for index, (name, field) in enumerate(self._fields.items()):

@@ -78,9 +78,10 @@ def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
     # Wide blocks have long bursts. Narrow or short ones need less room for the passing operand.
     shapes = (wide, tall), (1, sum_rows), (least(most_bands(design), sum_rows // rows), rows)
     candidates = [(*shape, keeps_b) for shape in shapes for keeps_b in (True, False)]
+    candidates.append((1, fewest_rows, False))
     best, *others = (
         _blocking(design, (m, k, n), bands, most_rows, step_words, keeps_b)
-        for bands, most_rows, keeps_b in [*candidates, (1, fewest_rows, False)]
+        for bands, most_rows, keeps_b in candidates
     )
     for other in others:
         is_better = other.size_bytes < best.size_bytes

@@ -7,7 +7,7 @@ from support import DATAFLOWS, design_of, exact, operands
 
 import systolic
 from systolic import cli as command_line
-from systolic.compiler.command import Command
+from systolic.compiler.job import Job
 
 # For tests that are not about energy, so that they need no synthesis.
 QUICK = "--activity", "registers"
@@ -192,8 +192,8 @@ def test_a_mistake_is_one_line_and_touches_no_file(files, monkeypatch, capsys, a
 
 
 def test_a_wrong_product_exits_with_1_and_is_not_written(files, monkeypatch, capsys):
-    product = Command.product
-    monkeypatch.setattr(Command, "product", lambda job: product(job) + np.eye(2, dtype=int))
+    product = Job.result
+    monkeypatch.setattr(Job, "result", lambda job: product(job) + np.eye(2, dtype=int))
     assert exit_status(monkeypatch, "run a.csv a.csv -o c.csv --json") == 1
     assert json.loads(capsys.readouterr().out)["matches_numpy"] is False
 
@@ -203,7 +203,7 @@ def test_a_crash_does_not_exit_with_1(files, monkeypatch, capsys, crash):
     def product(job):
         raise crash
 
-    monkeypatch.setattr(Command, "product", product)
+    monkeypatch.setattr(Job, "result", product)
     assert exit_status(monkeypatch, "run a.csv a.csv -o c.csv") == 3
     assert type(crash).__name__ in capsys.readouterr().err
 

@@ -118,7 +118,8 @@ class Store(wiring.Component):
         m.d.sync += [
             free.eq(Mux(free, ~(given.valid & given.ready), drained & ~working)),
             settled.eq(free & bursts.idle & beats_idle & answered),
-            self.reserved.eq(~free & on_chip),
+            # Until its first row has come, an instruction may be waiting for the bus.
+            self.reserved.eq(~free & on_chip & (self.reserved | ~pieces.idle)),
             self.signals.eq(Mux(given.ready, given.marks, 0)),
             self.idle.eq(free & settled & ~given.valid & ~given.marks.any()),
         ]

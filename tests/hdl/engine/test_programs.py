@@ -56,6 +56,9 @@ def test_results_stay_in_the_scratchpad_while_loads_run(design, is_awkward):
         then(program, COMPUTE, STORE)
         for copy in range(copies):
             store(program, m, 4 * n, offset=copy * m * 4 * n)
+        # Short bursts fill the queue of addresses, as long ones fill that of beats.
+        for _ in range(seed % 2 * 4):
+            store(program, m, 1, stride=4 * n)
         # The second B arrives with the results. On the awkward bus it has been arriving all along.
         if not is_awkward:
             then(program, STORE, LOAD)

@@ -225,7 +225,7 @@ def test_every_program_ends(h, tmp_path, read_cycles):
         ):
             h.check(inner & (earlier < later), when=outer)
     h.cover(running & (following < h.past(following)))
-    h.prove(tmp_path, control_cycles(design) + 4, unbounded=True, cover_depth=16)
+    h.prove(tmp_path, control_cycles(design) + 7, unbounded=True, cover_depth=16)
 
 
 @pytest.mark.parametrize("dataflow", ["os", "ws"])

@@ -27,6 +27,12 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+matmul_only_option = click.option(
+    "--matmul-only",
+    is_flag=True,
+    default=None,
+    help="An engine with no layer units and, on a board, no SDRAM, whose array fills the chip.",
+)
 design_options = together(
     click.option("--size", metavar="RxC", help="Rows and columns of cells: 16, or 16x12."),
     click.option("--dataflow", metavar="NAME", help="os, ws, cannon, cores or tiled."),
@@ -44,7 +50,7 @@ design_options = together(
     click.option("--bandwidth", type=int, help="Main memory's bytes a cycle, each way."),
     click.option("--output-lanes", type=int, help="Results a cycle from the output stage."),
     click.option("--address-bits", type=int, help="Main memory's: 32 or 64."),
-    click.option("--matmul-only", is_flag=True, default=None, help="No layer units, and no SDRAM."),
+    matmul_only_option,
     click.option("--board", metavar="NAME", help="Start from its tuned design. Or a .py file."),
     json_option,
 )

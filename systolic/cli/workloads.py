@@ -15,6 +15,7 @@ from .common import (
     energy_options,
     json_option,
     latency_option,
+    matmul_only_option,
     memory_options,
     progress_bar,
     rendered,
@@ -76,6 +77,7 @@ def estimate(workload: str, as_json: bool, **given: Any) -> None:
 @click.option("--bandwidth", metavar="LIST", help="Such as 8,16,32.")
 @click.option("--dtype", metavar="TYPE", help="int8, or uint8,int8 for A and B apart.")
 @click.option("--multiplier", metavar="KIND", help="As for run.")
+@matmul_only_option
 @click.option(
     "--simulate", is_flag=True, help="Run the RTL on typical data, in place of estimates."
 )

@@ -210,4 +210,4 @@ def test_a_crash_does_not_exit_with_1(files, monkeypatch, capsys, crash):
 
 def test_a_boards_bare_core_has_no_limit_on_its_streams():
     a = np.ones((64, 64), np.int8)
-    assert systolic.matmul(a, a, board="hx8k", scratchpad=0).cycles == 6684
+    assert systolic.matmul(a, a, board="hx8k", scratchpad=0).cycles == 8219

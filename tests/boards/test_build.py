@@ -111,7 +111,7 @@ def test_hopeless_builds_are_refused_before_any_tool_runs(tmp_path, options, mes
             {"size": 1, "clock": "140MHz", "scratchpad": "1KiB"},
             r"misses timing.*--clock [\d.]+MHz would fit",
         ),
-        ({"size": "9x5"}, r"does not fit.* luts, of 5,280. About --size \dx\d would fit"),
+        ({"size": "9x4"}, r"does not fit.* luts, of 5,280. About --size \dx\d would fit"),
     ],
 )
 def test_a_failed_build_says_what_would_fit_and_keeps_the_old_bitstream(tmp_path, options, message):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..boards.self_test import tested_shape
 from ..hdl.design import Design
 from ..hdl.engine.instructions import Unit, value_bits
 from ..hdl.engine.link_addresses import word_bytes
@@ -84,4 +83,7 @@ def program_bytes(program: Program) -> bytes:
 
 
 def self_test_program(design: Design) -> bytes:
+    # Imported here, because it loads Amaranth.
+    from ..boards.self_test import tested_shape
+
     return program_bytes(compile_job(design, LinkedJob(*tested_shape(design))))

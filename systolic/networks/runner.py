@@ -46,20 +46,17 @@ class Runner:
         design, sums = self._backend.design, np.zeros((*a.shape[:2], b.shape[2]), np.int64)
         if not (a.size and b.size):
             return sums
-        # A linked engine's own planner shifts the signedness, and checks the sums' range.
-        if not design.is_linked:
-            (a, a_zero), (b, b_zero) = _into(design.a, a, a_zero), _into(design.b, b, b_zero)
-        # An engine subtracts one zero point for each matrix, unless the sums could then overflow
-        # its results. The host subtracts what is left.
-        subtracts = design.is_linked or (
-            design.is_engine and b.shape[1] <= design.max_k_with_zero_points
+        (a, a_zero), (b, b_zero) = _into(design.a, a, a_zero), _into(design.b, b, b_zero)
+        # The host takes off the zero points as it scales the sums, which costs the array no pass.
+        outcomes = multiply(
+            self._backend, [Request.of(x, y, (0, 0)) for x, y in zip(a, b, strict=True)]
         )
-        zeros = np.stack([a_zero[:, 0, 0], b_zero[:, 0, 0]], axis=1) * subtracts
-        outcomes = multiply(self._backend, list(map(Request.of, a, b, zeros)))
-        for index, (outcome, (x, y)) in enumerate(zip(outcomes, zeros, strict=True)):
-            sums[index], rests = outcome.product, (a_zero[index] - x, b_zero[index] - y)
-            if any(rest.any() for rest in rests):
-                sums[index] += sum(zero_point_terms(a[index] - x, b[index] - y, *rests))
+        for index, outcome in enumerate(outcomes):
+            sums[index] = outcome.product
+            if a_zero[index].any() or b_zero[index].any():
+                sums[index] += sum(
+                    zero_point_terms(a[index], b[index], a_zero[index], b_zero[index])
+                )
             self._is_exact &= outcome.matches_numpy
             self._were_on_chip &= getattr(outcome.engine, "weights_were_on_chip", False)
         self.layers.append(Layer(name, a.shape[1], b.shape[1], b.shape[2], len(a)))

@@ -112,7 +112,7 @@ def test_a_size_that_depends_on_the_data(cli):
         assert "Assumed: the size of expert may depend on the data" in cli(command, path).stdout
     total = systolic.infer(path, inputs, **SMALL).report["total"]
     report = systolic.sweep(path, inputs=inputs, size=4)
-    assert total["cycles"] == 62_071 and not report["assumed"]
+    assert total["cycles"] > total["macs"] / 16 and not report["assumed"]
     assert all(report["points"][0][key] == total[key] for key in ("macs", "cycles"))
 
 

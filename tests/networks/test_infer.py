@@ -119,7 +119,7 @@ def test_the_command_and_the_estimate_agree(floats, tmp_path, cli):
         estimated = systolic.estimate(model, dims={"width": 8}, size=4)["layers"]
         for one, other in zip(simulated, estimated, strict=True):
             assert one["events"] == other["events"] and one["energy_pj"]["cells"] > 0
-            assert one["cycles"] == pytest.approx(other["cycles"], abs=10)
+            assert one["cycles"] == other["cycles"]
     assert "give --dim width=SIZE" in cli("estimate", floats).stderr
 
 

@@ -87,7 +87,9 @@ def test_an_engine_pays_for_its_scratchpad_once(tmp_path, dataflow):
         a, b, size=4, scratchpad="4KiB", dataflow=dataflow, tech=tech, activity="registers"
     )
     events, energy = result.events, result.energy
-    assert (events.a_sram_reads, events.b_sram_reads, events.sram_writes) == (2 * 96, 3 * 64, 160)
+    # Stationary weights serve all twelve rows. Otherwise each four rows read them again.
+    b_reads = 64 if dataflow == "ws" else 3 * 64
+    assert (events.a_sram_reads, events.b_sram_reads, events.sram_writes) == (2 * 96, b_reads, 160)
     assert events.a_hops == 3 * events.a_sram_reads
     # 4 KiB is half way from 1 to 16, in octaves.
     assert energy.sram == pytest.approx(8 * (events.sram_reads + events.sram_writes) * 0.5)

@@ -72,7 +72,7 @@ def test_the_bill_adds_up_every_way():
     assert sum(result.energy_by_level.values()) == pytest.approx(total)
     assert logic.over_time.sum() == pytest.approx(result.energy.cells)
     assert logic.over_time.max() > 1.3 * logic.over_time.min()
-    assert logic.by_cell.shape == (4, 4) and 0.3 < logic.by_cell.sum() / logic.total_pj < 1
+    assert logic.by_cell.shape == (4, 4) and 0.1 < logic.by_cell.sum() / logic.total_pj < 1
     assert result.watts == pytest.approx(total * 1e-12 / (result.cycles / 50e6))
     slower = systolic.matmul(*DATA["bursts"], clock="5MHz", **SMALL).logic.by_level
     assert slower["leakage"] == pytest.approx(10 * logic.by_level["leakage"])

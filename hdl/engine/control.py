@@ -130,17 +130,17 @@ class Control(wiring.Component):
         bus, phases = self.bus, Signal(5)
         # AXI allows no path from an input to an output, so `ready` comes a cycle after the offer.
         offered = bus.awvalid & bus.wvalid & ~phases.any() & ~bus.bvalid
-        data, strobes, index = (
-            register(m, name, value, enable=phases[0])
-            for name, value in [
-                ("data", bus.wdata),
-                ("strobes", bus.wstrb),
-                ("index", bus.awaddr[2:]),
-            ]
+        data = register(m, "data", bus.wdata, enable=phases[0])
+        strobes = register(m, "strobes", bus.wstrb, enable=phases[0])
+        # The address is decoded in two halves, so that each register's choice is one LUT.
+        low, high = (
+            register(m, name, 1 << bits, enable=phases[0])
+            for name, bits in [("low", bus.awaddr[2:5]), ("high", bus.awaddr[5:])]
         )
         written, locked = {}, []
         for name, described in REGISTERS.items():
-            is_meant = index == OFFSETS[name] // 4
+            place = OFFSETS[name] // 4
+            is_meant = low[place % 8] & high[place // 8]
             if described.access in (Access.JOB, Access.PROGRAM):
                 locked.append(is_meant)
                 is_meant &= ~self.busy

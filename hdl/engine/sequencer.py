@@ -89,8 +89,11 @@ class Sequencer(wiring.Component):
         # The stack of loops, innermost first. A count is negative on its loop's last iteration.
         levels, counter = range(loop_levels(design)), signed(count_bits(design))
         self.counts = [Signal(counter, name=f"count{n}", reset_less=True) for n in levels]
-        self.starts = [Signal(range(PROGRAM_WORDS + 1), name=f"start{n}") for n in levels]
-        self.opened, self._firsts = Signal(len(levels)), Signal(len(levels))
+        self.starts = [
+            Signal(range(PROGRAM_WORDS + 1), name=f"start{n}", reset_less=True) for n in levels
+        ]
+        self.opened = Signal(len(levels))
+        self._firsts = Signal(len(levels), reset_less=True)
         # The address after that of the word which is being executed.
         self.following = Signal(range(PROGRAM_WORDS + 1), reset_less=True)
 
@@ -109,16 +112,18 @@ class Sequencer(wiring.Component):
             return executes & self._decoded(m, name, is_meant)
 
         self._ops = {op: Signal(name=f"is_{op.name.lower()}") for op in (Op.COUNT, *_CONTROL_OPS)}
+        passed = Signal()
+        ends = {Op.RUN: instruction.ready, Op.WAIT: passed, Op.SIGNAL: passed}
         for op, flag in self._ops.items():
-            stays = flag & ~done & self.running if op in (Op.RUN, Op.WAIT, Op.SIGNAL) else 0
+            stays = flag & ~ends[op] & self.running if op in ends else 0
             m.d.sync += flag.eq(coming(op.name.lower(), word.op == op) | stays)
         coming_value = self._decoded(m, "value", word.value)
         value = register(m, "value", coming_value, enable=~stopped)
         index = register(m, "index", self._decoded(m, "index", word.index), enable=~stopped)
 
         self._update_fields(m, word, coming, value)
-        nests = self._loop(m, value, coming("pop", (word.op == Op.NEXT) & self.counts[0][-1]))
-        passed = self._synchronise(m, word, coming, coming_value, index)
+        nests = self._loop(m, word, coming, value)
+        m.d.comb += passed.eq(self._synchronise(m, word, coming, coming_value, stopped))
         ops = self._ops
         m.d.comb += [
             instruction.valid.eq(ops[Op.RUN]),
@@ -190,29 +195,30 @@ class Sequencer(wiring.Component):
                     m.d.sync += held.eq(held + value)
             m.d.comb += getattr(self.instruction, name).eq(held)
 
-    def _loop(self, m: Module, value: Value, will_pop: Value) -> Value:
+    def _loop(self, m: Module, word: Any, coming: _Coming, value: Value) -> Value:
         """Keep the stack of loops. Returns low for a word that overflows or underflows it."""
         ops, counts, starts, firsts = self._ops, self.counts, self.starts, self._firsts
         count = register(m, "count", value, shape=counts[0].shape(), enable=ops[Op.COUNT])
         # Control words are cycles apart, so the next count can be worked out in between.
         fewer = register(m, "fewer", counts[0] - 1, shape=count.shape())
         stack = [Cat(*level) for level in zip(counts, starts, firsts, self.opened, strict=True)]
-        pops = register(m, "pops", will_pop, reset=True)
-        m.d.comb += self._repeats.eq(ops[Op.NEXT] & ~counts[0][-1] & self.opened[0])
+        is_next, is_last = word.op == Op.NEXT, counts[0][-1]
+        pops = register(m, "pops", coming("pop", is_next & is_last), reset=True)
+        m.d.sync += self._repeats.eq(coming("repeat", is_next & ~is_last & self.opened[0]))
         with m.If(ops[Op.LOOP]):
             pushed = Cat(count, self.following, Const(0b11))
             m.d.sync += [to.eq(source) for to, source in zip(stack, [pushed, *stack], strict=False)]
         with m.Elif(pops):
             m.d.sync += [to.eq(source) for to, source in pairwise(stack)]
             m.d.sync += self.opened[-1].eq(0)
-        with m.Elif(ops[Op.NEXT]):
+        with m.Elif(self._repeats):
             m.d.sync += counts[0].eq(fewer), firsts[0].eq(0)
         with m.If(~self.running):
             m.d.sync += self.opened.eq(0)
         return ~(ops[Op.LOOP] & self.opened[-1] | ops[Op.NEXT] & ~self.opened[0])
 
     def _synchronise(
-        self, m: Module, word: Any, coming: _Coming, value: Value, index: Value
+        self, m: Module, word: Any, coming: _Coming, value: Value, stopped: Value
     ) -> Value:
         """Count the other units' signals, and hold ours. Returns when a WAIT or SIGNAL is over."""
         ops, instruction = self._ops, self.instruction
@@ -220,7 +226,8 @@ class Sequencer(wiring.Component):
         passed = []
         for peer in self._peers:
             name, mark = peer.name.lower(), instruction.marks[peer]
-            is_meant = named(m, f"is_{name}", index[: max(Unit).bit_length()] == peer)
+            is_named = self._decoded(m, name, word.index[: max(Unit).bit_length()] == peer)
+            is_meant = register(m, f"is_{name}", is_named, enable=~stopped)
             count = Signal(signed(_SIGNAL_COUNT_BITS), name=f"{name}_signals", reset_less=True)
             adds = coming(f"{name}_wait", (word.op == Op.WAIT) & (word.index == peer))
             change = register(m, f"{name}_change", value[: len(count)] & adds.as_signed())

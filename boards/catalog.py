@@ -82,7 +82,7 @@ BOARDS = {
                 cell_dsps=4,
                 shell=EngineShell(a_words=1024, b_words=SPRAM_WORDS, sum_rows=256),
             ),
-            clock_hz=49.5e6,
+            clock_hz=48.75e6,
             pass_led=Led("led_g"),
             fail_led=Led("led_r"),
         ),

@@ -22,6 +22,7 @@ from systolic.hdl.engine.sequencer import Sequencer
 from systolic.hdl.engine.store import Store
 from systolic.hdl.engine.top import Engine
 from systolic.hdl.engine.walk import Walk
+from systolic.hdl.primitives import Ram
 
 pytestmark = pytest.mark.formal
 
@@ -216,7 +217,14 @@ def test_every_program_ends(h, tmp_path, read_cycles):
     waits = sequencer.waiting.any() | (given.valid | is_signalling) & ~given.ready
     is_stuck = goes_on & ~waits & (rank == h.past(rank))
     h.check(~h.lasted(is_stuck, control_cycles(design) + 1))
-    # For induction: the open loops are the innermost, and each starts after the one around it.
+    # For induction: a word that waits or signals has its peer decoded, and no other word is held.
+    with h.m.If(held["is_signal"] | held["is_wait"]):
+        for peer in Unit.LOAD, Unit.COMPUTE:
+            h.check(held[f"is_{peer.name.lower()}"] == (given.buffer == peer))
+    kinds = Cat(held[f"is_{name}"] for name in ("run", "wait", "signal"))
+    ((program, _),) = h.parts(Ram)
+    h.check((kinds & kinds - 1 == 0) & ~program.read, when=kinds.any())
+    # The open loops are the innermost, and each starts after the one around it.
     with h.m.If(running & ~sequencer.fault):
         h.check(following <= PROGRAM_WORDS + 1)
         h.check(sequencer.starts[0] <= following, when=sequencer.opened[0])

@@ -65,7 +65,7 @@ def test_the_command_line_and_weights_that_stay_between_programs(cli, tmp_path, 
     assert report["matches_numpy"] and report["engine"]["weights_were_on_chip"]
     assert (report["board"], report["clock_mhz"], report["macs"]) == (
         "icebreaker",
-        49.5,
+        48.75,
         9 * 40 * 11,
     )
     assert report["gmacs"] > 100 * report["end_to_end_gmacs"] > 0

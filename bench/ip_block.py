@@ -17,10 +17,12 @@ from systolic.export.files import export_verilog
 
 FOLDER = Path("build/bench").resolve()
 BOARD = BOARDS["ulx3s-25f"]
+_PORTABLE = {"dataflow": "ws", "multiplier": "lut", "bandwidth": 4, "scratchpad": "20KiB"}
 # The options of `systolic verilog`, and the clock to ask for, in MHz.
 DESIGNS = {
     "primitives": ({"board": BOARD.name, "size": "16x8"}, 170.5),
-    "portable": ({"size": "16x8", "dataflow": "ws", "multiplier": "lut", "bandwidth": 4}, 101),
+    "portable": (_PORTABLE | {"size": "16x8"}, 100.5),
+    "portable-8x8": (_PORTABLE | {"size": "8x8"}, 100.5),
 }
 
 

@@ -61,7 +61,7 @@ def b_start(design: Design, a_words: Number) -> Number:
 
 
 def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
-    """Of a few candidates, the first that reads least."""
+    """Of a few candidates, the first, unless another reads each element once or saves an eighth."""
     sum_rows, rows = design.shell.sum_rows, design.rows
     cycles = most(m, rows) * parts(k, rows) * parts(n, design.cols)
     # No step is as long as 2³⁰ words, and that bound lets the C driver divide in 32 bits.
@@ -83,8 +83,11 @@ def best_blocking(design: Design, m: Number, k: Number, n: Number) -> Blocking:
         _blocking(design, (m, k, n), bands, most_rows, step_words, keeps_b)
         for bands, most_rows, keeps_b in candidates
     )
+    once = m * k * design.a.container_bytes + k * n * design.b.container_bytes
     for other in others:
-        is_better = other.size_bytes < best.size_bytes
+        # The first has the longest bursts, which are worth more than a small saving in bytes.
+        enough = most(best.size_bytes - best.size_bytes // 8, least(once + 1, best.size_bytes))
+        is_better = other.size_bytes < enough
         best = Blocking(*(choose(is_better, x, y) for x, y in zip(other, best, strict=True)))
     return best
 

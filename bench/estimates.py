@@ -24,7 +24,7 @@ def random_design(rng: np.random.Generator) -> dict:
 
 
 if __name__ == "__main__":
-    rng, errors = np.random.default_rng(int("".join(sys.argv[1:]) or 300)), defaultdict(list)
+    rng, errors = np.random.default_rng(int("".join(sys.argv[1:]) or 9471)), defaultdict(list)
     for index in range(DESIGNS):
         options, bus = random_design(rng), 2 ** int(rng.integers(8))
         for _ in range(SHAPES):

@@ -111,4 +111,5 @@ bench-netlists: $(WARMED)
 	"$(BIN)/python" bench/netlists.py $(BOARDS)
 
 bench-ip-block: $(WARMED)
-	"$(BIN)/python" bench/ip_block.py
+	"$(BIN)/python" bench/ip_block.py primitives
+	"$(BIN)/python" bench/ip_block.py portable --plain

@@ -21,8 +21,7 @@ _PORTABLE = {"dataflow": "ws", "multiplier": "lut", "bandwidth": 4, "scratchpad"
 # The options of `systolic verilog`, and the clock to ask for, in MHz.
 DESIGNS = {
     "primitives": ({"board": BOARD.name, "size": "16x8"}, 170.5),
-    "portable": (_PORTABLE | {"size": "16x8"}, 100.5),
-    "portable-8x8": (_PORTABLE | {"size": "8x8"}, 100.5),
+    "portable": (_PORTABLE | {"size": "16x4"}, 100.5),
 }
 
 

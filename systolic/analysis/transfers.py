@@ -8,12 +8,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
 
+from ..compiler.job import beat_bytes
 from ..hdl.integers import ceil_div
-
-
-def beat_bytes(row_bytes: int, bus_bytes: int) -> int:
-    """A row within one beat gets a beat no wider than it needs."""
-    return min(bus_bytes, 1 << (row_bytes - 1).bit_length())
 
 
 def bus_bytes_of(row_bytes: int, bus_bytes: int) -> int:

@@ -1,4 +1,4 @@
-"""Cuts a product into blocks for an engine with main memory, so that it reads the fewest bytes.
+"""Cuts a product into blocks for an engine with main memory, so that it reads few bytes.
 
     for each group of blocks of the kept operand:
         for each block of the passing operand:

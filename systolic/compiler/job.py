@@ -21,10 +21,15 @@ _PAGE_BYTES = 4096
 Write = tuple[int, int]
 
 
+def beat_bytes(row_bytes: int, bus_bytes: int) -> int:
+    """A row within one beat gets a beat no wider than it needs."""
+    return min(bus_bytes, 1 << (row_bytes - 1).bit_length())
+
+
 def aligned_strides(matrix: Matrix, bus_bytes: int) -> Strides:
     """Pad each segment of a row so that it starts on a beat, or else lies within one."""
     size = matrix.segment * matrix.element_bytes
-    grain = min(bus_bytes, 1 << (size - 1).bit_length())
+    grain = beat_bytes(size, bus_bytes)
     segment = ceil_div(size, grain) * grain
     row = span_bytes(matrix._replace(rows=1), Strides(0, segment))
     return Strides(ceil_div(row, grain) * grain, segment)

@@ -12,7 +12,7 @@ from .c_code import Body
 
 # The flags of a job's `mode`, from bit 0.
 MODES = {
-    "keep_b": "Ignored: the driver picks the blocking that reads least",
+    "keep_b": "Ignored: the driver picks the blocking",
     "stream": "Ignored too",
     "serial": "Loads, computing and stores take turns",
     "bias": "Add a bias to each column",
